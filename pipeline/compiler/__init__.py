@@ -1,0 +1,1 @@
+"""Graph → an ordered list of operators in one arena."""

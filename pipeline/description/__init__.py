@@ -1,0 +1,1 @@
+"""Text → a checked model whose layers remember their line."""

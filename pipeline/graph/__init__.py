@@ -1,0 +1,1 @@
+"""Nodes over named values, and the rewrites that merge them."""

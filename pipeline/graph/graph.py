@@ -1,0 +1,65 @@
+"""The network as nodes over named values."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pipeline.description.model import Options
+from pipeline.layers.kind import Params, Shape
+
+
+@dataclass(frozen=True)
+class Node:
+    """One layer, and those that rewrites merged into it. `name` is the value it makes: that of its last layer."""
+
+    name: str
+    kind: str
+    params: Params
+    inputs: tuple[str, ...]
+    shape: Shape
+    tensors: Mapping[str, str] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+    layers: tuple[str, ...] = ()
+    folded: "Node | None" = None  # a batch norm that is folded into the weights
+    epilogue: tuple["Node", ...] = ()  # element-wise layers, in order; each reads the result so far as RUNNING
+    unfused: str = ""  # why it was not merged into the node before it
+
+    def reads(self) -> Iterator[str]:
+        yield from self.inputs
+        yield from (name for step in self.epilogue for name in step.inputs if name != RUNNING)
+
+
+RUNNING = ""  # no layer has this name
+
+
+@dataclass(frozen=True)
+class Port:
+    """An array that the caller hands over or gets back."""
+
+    name: str
+    value: str
+    shape: Shape  # in N, C, H, W order
+    layout: str = "nchw"
+    dtype: str = "f32"  # an input may also be f16, bf16 or u8
+
+    @property
+    def array_shape(self) -> Shape:
+        return (self.shape[0], *self.shape[2:], self.shape[1]) if self.layout == "nhwc" else self.shape
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: tuple[Port, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Port, ...]
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return {port.value: port.shape for port in self.inputs} | {node.name: node.shape for node in self.nodes}
+
+    @cached_property
+    def readers(self) -> Counter[str]:
+        """How many times each value is read, counting the caller's reading of an output."""
+        reads = Counter(name for node in self.nodes for name in node.reads())
+        return reads + Counter(port.value for port in self.outputs)

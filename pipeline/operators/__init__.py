@@ -1,0 +1,1 @@
+"""Node + target + choice → kernel bodies and launches."""

@@ -1,0 +1,1 @@
+"""Devices, builds and the run loop: the only stage that needs OpenCL."""

@@ -1,0 +1,1 @@
+"""Plan, compare, bench and tune."""
