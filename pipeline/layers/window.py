@@ -89,7 +89,7 @@ def stated_padding(params: Params, shape: Shape) -> Padding:
 
 def resolve_window(params: Params, shape: Shape, transposed: bool = False) -> Window:
     require_rank(shape, (3, 4), "[N, C, H, W] or [N, C, L]")
-    window = Window(*(pair(params, name, shape) for name in ("kernel", "stride", "dilation")))
+    window = Window(pair(params, "kernel", shape), pair(params, "stride", shape), pair(params, "dilation", shape))
     mode = params["pad"]
     if mode == "valid":
         return window
