@@ -1,0 +1,140 @@
+"""Find the OpenCL devices, and choose one."""
+
+import hashlib
+import os
+import sys
+import threading
+from contextlib import suppress
+
+import pyopencl as opencl
+
+from pipeline.errors import DeviceError, UsageError
+from pipeline.files import cache_folder
+from pipeline.runtime import cache, pocl
+
+DRIVERS = {
+    "linux": "Install your GPU vendor's OpenCL driver, or PoCL for the CPU: `sudo apt install pocl-opencl-icd`.",
+    "win32": "Install your GPU vendor's graphics driver, or the Intel CPU Runtime for OpenCL.",
+    "darwin": "Install PoCL for the CPU: `conda install -c conda-forge pocl pyopencl`.",
+}
+
+_lock = threading.Lock()
+_devices: list["Device"] = []
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = bool(_devices)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def forked() -> bool:
+    """Whether this process is a copy of one that had started the drivers. Their threads are not copied."""
+    return _forked
+
+
+def refuse_fork() -> None:
+    if _forked:
+        raise DeviceError(
+            "OpenCL cannot be used in a process forked from one that already uses it. "
+            'Start workers with spawn: multiprocessing.get_context("spawn")'
+        )
+
+
+class Device:
+    """One OpenCL device, and the context that every pipeline on it shares."""
+
+    def __init__(self, cl: opencl.Device, index: int = 0) -> None:
+        self.cl, self.index = cl, index
+        self.name = cl.name.strip()
+        self.kind = "cpu" if cl.type & opencl.device_type.CPU and not cl.type & opencl.device_type.GPU else "gpu"
+        self.driver = f"{cl.platform.name.strip()} {cl.driver_version}"
+        self._is_pocl = cl.platform.name == pocl.PLATFORM
+        self._context: opencl.Context | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.index}: {self.name} ({self.kind})"
+
+    @property
+    def context(self) -> opencl.Context:
+        refuse_fork()
+        with _lock:
+            if self._context is None:
+                if self._is_pocl:
+                    pocl.name_unknown_cpu(self.cl)
+                    pocl.require_linker(self.cl.driver_version)
+                try:
+                    self._context = opencl.Context([self.cl])
+                except opencl.Error as error:
+                    raise DeviceError(f"cannot use {self.name}: {error}") from None
+            return self._context
+
+    def build(self, source: str, options: str = "") -> opencl.Program:
+        """Compile a program, or take it from the cache. Raises pyopencl's errors."""
+        context = self.context
+        key = hashlib.sha256("\0".join([self.name, self.driver, options, source]).encode()).hexdigest()
+
+        def from_source() -> opencl.Program:
+            return opencl.Program(context, source).build(options)
+
+        if self._is_pocl:
+            return pocl.workshop().build(key, from_source)
+        if self.cl.platform.name.startswith(("NVIDIA", "Apple", "Oclgrind")):  # these cache, or gain nothing by it
+            return from_source()
+        entry = cache_folder() / "binaries" / f"{key}.zip"
+        with suppress(KeyError, opencl.Error):
+            return opencl.Program(context, [self.cl], [cache.read(entry)["binary"]]).build(options)
+        program = from_source()
+        cache.write(entry, {"binary": program.binaries[0]})
+        cache.trim(entry.parent)
+        return program
+
+    def keep_kernels(self) -> None:
+        """Call after new kernels first ran, so that they are cached even if the process never exits in order."""
+        if self._is_pocl:
+            pocl.workshop().save()
+
+
+def list_devices() -> list[Device]:
+    refuse_fork()
+    with _lock:
+        if not _devices:
+            found: list[opencl.Device] = []
+            with pocl.workshop().offered(), suppress(opencl.Error):  # having no platform is an error to OpenCL
+                for platform in opencl.get_platforms():
+                    with suppress(opencl.Error):
+                        found += platform.get_devices()
+            usable = [device for device in found if device.available and device.compiler_available]
+            _devices.extend(Device(device, index) for index, device in enumerate(usable))
+        return list(_devices)
+
+
+def select_device(spec: "str | int | Device | None" = None) -> Device:
+    """`spec` is "cpu", "gpu", an index or part of a name. Of several that match, the strongest GPU wins."""
+    if isinstance(spec, Device):
+        return spec
+    if isinstance(spec, bool) or not isinstance(spec, str | int | None):
+        raise UsageError(f'device must be "cpu", "gpu", an index or part of a name, not {spec!r}')
+    devices = list_devices()
+    if not devices:
+        raise DeviceError(f"no OpenCL device was found. {DRIVERS.get(sys.platform, DRIVERS['linux'])}")
+    text = "" if spec is None else str(spec).strip().lower()
+    if text in ("cpu", "gpu"):
+        matches = [device for device in devices if device.kind == text]
+    elif isinstance(spec, int) or (text.isdecimal() and len(text) < 3):  # "4090" is part of a name
+        matches = [device for device in devices if device.index == int(text)]
+    else:
+        matches = [device for device in devices if text in f"{device.name} {device.driver}".lower()]
+    if not matches:
+        advice = "\nA GPU needs its vendor's OpenCL driver." if text == "gpu" else ""
+        raise DeviceError(f"there is no device {spec!r}. Found:" + "".join(f"\n  {each}" for each in devices) + advice)
+    return max(matches, key=_strength)
+
+
+def _strength(device: Device) -> tuple[bool, bool, int]:
+    cl = device.cl
+    return device.kind == "gpu", not cl.host_unified_memory, cl.max_compute_units * cl.max_clock_frequency
