@@ -1,0 +1,23 @@
+{# Rows are the last stage's lines and columns are images. Each stage computes the lines that the next one reads. #}
+{{ body }} {
+    const int image = column;
+{% for stage, _, _ in calls | reverse %}
+  {% set this = loop.revindex0 %}
+  {% set window = none if loop.first else loop.previtem[0].window %}
+  {% if loop.first %}
+    const int first{{ this }} = row, end{{ this }} = row_end;
+  {% elif window %}
+    const int first{{ this }} = max(first{{ this + 1 }} * {{ window.stride[0] }} - {{ window.pad[0] }}, 0);
+    const int end{{ this }} = min((end{{ this + 1 }} - 1) * {{ window.stride[0] }} + {{ window.span(0) - window.pad[0] }}, {{ stage.lines }});
+  {% else %}
+    const int first{{ this }} = first{{ this + 1 }}, end{{ this }} = end{{ this + 1 }};
+  {% endif %}
+{% endfor %}
+{% for stage, pointers, rows in calls %}
+    {{ stage.body.name }}({{ pointers | join(", ") }}, scratch + {{ used }},
+        (image * {{ stage.lines }} + first{{ loop.index0 }}) * {{ rows }}, (image * {{ stage.lines }} + end{{ loop.index0 }}) * {{ rows }}, 0, {{ stage.body.extent[1] }});
+  {% if not loop.last and not target.is_cpu %}
+    barrier(CLK_LOCAL_MEM_FENCE);
+  {% endif %}
+{% endfor %}
+}

@@ -1,0 +1,44 @@
+{% if "clang" in target.features %}
+#define INLINE static inline __attribute__((always_inline))
+// Bodies stay apart so that each is compiled once, however often it is called.
+#define BODY static __attribute__((noinline, min_vector_width(512)))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+// The driver's vloadn and vstoren are calls that it does not always inline.
+#define LOOSE(space, type, pointer) (((space struct __attribute__((packed, may_alias)) { type value; } *)(pointer))->value)
+#define READ_LOOSE(space, scalar, width, pointer) LOOSE(space, scalar##width, pointer)
+#define WRITE_LOOSE(space, scalar, width, pointer, bits) (LOOSE(space, scalar##width, pointer) = (bits))
+{% else %}
+#define INLINE static inline{{ ' __attribute__((always_inline))' if "ptx" in target.features }}
+#define BODY INLINE
+#define PREFETCH(address)
+#define READ_LOOSE(space, scalar, width, pointer) vload##width(0, pointer)
+#define WRITE_LOOSE(space, scalar, width, pointer, bits) vstore##width(bits, 0, pointer)
+{% endif %}
+{% if target.is_cpu %}
+// The caller's own arrays are used in place, and they need not be aligned.
+#define READ_ALIGNED READ_LOOSE
+#define WRITE_ALIGNED WRITE_LOOSE
+{% else %}
+// As whole words: compilers split a vector of 16-bit values into one access for each.
+typedef uint words_ushort2;
+typedef uint2 words_ushort4;
+typedef uint4 words_ushort8;
+typedef ushort words_uchar2;
+typedef uint words_uchar4;
+typedef uint2 words_uchar8;
+typedef float2 words_float2;
+typedef float4 words_float4;
+typedef float8 words_float8;
+#define READ_ALIGNED(space, scalar, width, pointer) as_##scalar##width(*(space words_##scalar##width *)(pointer))
+#define WRITE_ALIGNED(space, scalar, width, pointer, bits) \
+    (*(space words_##scalar##width *)(pointer) = WORDS_##scalar##width(bits))
+#define WORDS_ushort2 as_uint
+#define WORDS_ushort4 as_uint2
+#define WORDS_ushort8 as_uint4
+#define WORDS_float2
+#define WORDS_float4
+#define WORDS_float8
+{% endif %}
+{% if "ptx" in target.features %}
+{% include "ptx.cl" %}
+{% endif %}

@@ -1,0 +1,61 @@
+"""Running several bodies strip by strip in one kernel, so that the tensors between them stay in local memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pipeline.layers.window import Window
+from pipeline.operators.body import Body, BodyWriter
+from pipeline.operators.target import Target
+from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor, round_up
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A body whose rows fall into `lines` equal lines for each image. Its result is `link`, unless it is the last."""
+
+    body: Body
+    lines: int
+    link: Tensor | None = None
+    line_stride: int = 0  # elements from one line of the link to the next
+    window: Window | None = None  # the lines of the stage before that one of its lines reads, if not just its own
+
+
+def lines_read(window: Window | None, lines: int, available: int) -> int:
+    return lines if window is None else min(available, (lines - 1) * window.stride[0] + window.span(0))
+
+
+def in_scratch(tensor: Tensor, elements: int) -> Tensor:
+    """The same view over local memory that holds only `elements` of it: the chain slides it along."""
+    return replace(tensor, storage=Storage(tensor.storage.name, "scratch", round_up(elements * ITEM_BYTES[tensor.dtype], 128)))
+
+
+def chain(target: Target, stages: Sequence[Stage], images: int, strip: int) -> Body:
+    """The result's rows are the last stage's lines, and its columns the images."""
+    writer = BodyWriter(target)
+    places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
+    used = 0
+    for number, stage in enumerate(stages):
+        if stage.link:
+            places[stage.link.storage] = (used, number)
+            used += stage.link.storage.size
+    calls = []
+    for number, stage in enumerate(stages):
+        pointers = []
+        for argument in stage.body.arguments:
+            if argument.tensor.storage in places:
+                start, maker = places[argument.tensor.storage]
+                shift = f"(image * {stages[maker].lines} + first{maker}) * {stages[maker].line_stride}"
+                pointers.append(f"({argument.type})(scratch + {start}) + ({argument.tensor.offset} - {shift})")
+            else:
+                pointers.append(f"{argument.name}_{number}")
+                writer.bind(pointers[-1], argument.tensor, writes=argument.writes)
+        calls.append((stage, pointers, stage.body.extent[0] // (images * stage.lines)))
+    parts = tuple(stage.body for stage in stages)
+    return writer.write(
+        "chain.cl",
+        (stages[-1].lines, images),
+        (strip, 1),
+        {"calls": calls, "used": used},
+        local_bytes=used + max(part.local_bytes for part in parts),
+        parts=parts,
+    )

@@ -1,0 +1,40 @@
+"""What lowering needs to know about a device. It is plain data, so any machine can lower for any device."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Feature = Literal[
+    "clang",  # the compiler takes clang's attributes and builtins
+    "f16c",  # x86's conversions between half and float vectors
+    "bf16_dot",  # x86's vdpbf16ps
+    "ptx",  # inline PTX, with the tensor-core instructions of compute capability 8.0
+    "wgmma",  # Hopper's warp-group products
+    "resident",  # work-groups can wait for each other's results inside one kernel
+]
+
+
+@dataclass(frozen=True)
+class Target:
+    style: Literal["cpu", "gpu"]  # one work-item to a group with wide vectors, or many with narrow ones
+    units: int  # cores or multiprocessors
+    max_group: int = 256
+    local_bytes: int = 32 * 1024
+    max_allocation: int = 2**30
+    memory_bytes: int = 2**32
+    vector_width: int = 4  # floats in a register
+    registers: int = 32  # vector registers, on a CPU
+    features: frozenset[Feature] = frozenset()
+    guard_bytes: int = 0  # unused space around each tensor, for tests that look for stray writes
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.style == "cpu"
+
+    @property
+    def group(self) -> int:
+        """The usual work-group size: a power of two."""
+        return 1 if self.is_cpu else min(256, 1 << self.max_group.bit_length() - 1)
+
+    def portable(self) -> "Target":
+        """Without vendor instructions. A CPU stays resident, since that takes only standard atomics."""
+        return replace(self, features=self.features & {"clang", "resident"} if self.is_cpu else frozenset())

@@ -1,0 +1,97 @@
+"""Preparing weights on the device, once: folding batch norm into them, and packing them as a core reads them.
+
+These kernels look every position up in tables, so that one compiled kernel serves all shapes and packings.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.graph.graph import Node
+from pipeline.layers.kind import Array, Shape
+from pipeline.operators.body import Body, BodyWriter, Pair
+from pipeline.operators.operator import Draft
+from pipeline.operators.target import Target
+from pipeline.operators.tensor import Mode, Role, Tensor
+
+
+def stored(node: Node, role: str, shape: Shape, where: Role = "constant") -> Tensor:
+    """A private float32 copy of one of a layer's tensors, so that changing it in place harms no other reader."""
+    return Tensor.new(node.tensors[role], where, shape, content=node.tensors[role])
+
+
+def generic_body(
+    target: Target, template: str, extent: Pair, reads: dict[str, Tensor], writes: dict[str, Tensor], **values: Any
+) -> Body:
+    """A body that sees each tensor as a flat array of any length."""
+    writer = BodyWriter(target)
+    for name, tensor in (reads | writes).items():
+        values[name] = writer.bind(name, replace(tensor, axes=((Mode(2, 1),),)), writes=name in writes)
+    body = writer.write(template, extent, (64, 256) if target.is_cpu else (16, 64), values, generic=True)
+    return replace(body, arguments=tuple(replace(each, tensor=(reads | writes)[each.name]) for each in body.arguments))
+
+
+def norm_vectors(draft: Draft, norm: Node, channels: int, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The scale and shift that a batch norm comes to, applied after an optional bias."""
+
+    def vector(role: str, default: float) -> Tensor:
+        if role in norm.tensors:
+            return stored(norm, role, (channels,), "staging")
+        return Tensor.table(np.full(channels, default))
+
+    reads = {
+        "mean": vector("running_mean", 0.0),
+        "variance": vector("running_var", 1.0),
+        "gamma": vector("weight", 1.0),
+        "beta": vector("bias", 0.0),
+        "bias": bias or Tensor.table(np.zeros(channels)),
+        "eps": Tensor.table(np.array([float(norm.params["eps"])])),
+    }
+    writes = {name: Tensor.new(name, "constant", (channels,)) for name in ("scale", "shift")}
+    draft.prepare.append(generic_body(draft.target, "prepare/norm.cl", (1, channels), reads, writes))
+    return writes["scale"], writes["shift"]
+
+
+def fold(draft: Draft, weight: Tensor) -> Tensor | None:
+    """Fold the node's batch norm, if any, into weights seen as [output channels, rest]. Returns the bias to add."""
+    node, channels = draft.node, weight.shape[0]
+    bias = stored(node, "bias", (channels,), "staging" if node.folded else "constant") if "bias" in node.tensors else None
+    if node.folded is None:
+        return bias
+    scale, shift = norm_vectors(draft, node.folded, channels, bias)
+    reads = {"scale": scale, "rows": Tensor.table(weight.offsets(0)), "columns": Tensor.table(weight.offsets(1))}
+    extent = (channels, weight.shape[1])
+    draft.prepare.append(generic_body(draft.target, "prepare/fold.cl", extent, reads, {"weight": weight}))
+    return shift
+
+
+def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, remainder: bool = False) -> None:
+    """Copy [groups, columns, runs, run] into [groups, columns, depth], where each axis may be longer: the rest is 0.
+
+    With `remainder`, what is stored is the part of each value that TF32 drops.
+    """
+    _, columns, depth = packed.shape
+    missing = -(2**31)
+
+    def padded(offsets: Array, size: int) -> Array:
+        longer = np.full((len(offsets), size), missing)
+        longer[:, : offsets.shape[1]] = offsets
+        return longer.reshape(1, -1)
+
+    def outer(tensor: Tensor, first: int) -> Array:
+        return np.add.outer(tensor.offsets(first), tensor.offsets(first + 1))
+
+    once = source.storage.role == "staging"
+    tables = {
+        "source_rows": padded(outer(source, 0), columns),
+        "source_columns": padded(padded(outer(source, 2), padded_run), depth),
+        "packed_rows": outer(packed, 0),
+        "packed_columns": packed.offsets(2),
+    }
+    reads = {name: Tensor.table(table.ravel(), "staging" if once else "constant") for name, table in tables.items()}
+    extent = (packed.shape[0] * columns, depth)
+    body = generic_body(
+        draft.target, "prepare/pack.cl", extent, reads | {"source": source}, {"packed": packed}, remainder=remainder
+    )
+    (draft.prepare if once else draft.launches).append(body)

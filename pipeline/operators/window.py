@@ -1,0 +1,103 @@
+"""Operators that slide a window over each channel on its own: depthwise convolution, pools, local response norm."""
+
+from typing import Any
+
+from pipeline.layers.window import Window, planar
+from pipeline.operators.body import BodyWriter
+from pipeline.operators.epilogue import Epilogue, Step, epilogue_of, per_channel
+from pipeline.operators.operator import Choice, Draft
+from pipeline.operators.tensor import Tensor, divide_up, round_up
+from pipeline.operators.tiling import tile_items, vector_width
+from pipeline.operators.weights import fold, pack, stored
+
+_LONGEST_UNROLLED = 16  # wider windows are walked by a loop, one output at a time
+
+
+def configure_depthwise(draft: Draft) -> None:
+    node, channels = draft.node, draft.output.shape[1]
+    window = node.params["window"]
+    weight = stored(node, "weight", (channels, window.taps), "staging")
+    bias = fold(draft, weight)
+    packed = Tensor.new("weights", "constant", (1, round_up(channels, 16), window.taps), order=(0, 2, 1))
+    pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
+    steps = [per_channel("x + bias", {"bias": bias}, draft.output)] if bias else []
+    draft.flops = 2 * draft.output.size * window.taps
+    _slide(draft, draft.inputs[0], window, epilogue_of(draft, *steps), "depthwise", packed.merge([1], [2]))
+
+
+def configure_pool(draft: Draft) -> None:
+    params = draft.node.params
+    draft.flops = draft.output.size * params["window"].taps
+    operation = "max" if draft.node.kind == "max_pool" else "average"
+    _slide(draft, draft.inputs[0], params["window"], epilogue_of(draft), operation, count_pad=params["count_pad"])
+
+
+def configure_local_response_norm(draft: Draft) -> None:
+    """The window runs along the channels, and the positions take the channels' place as vector lanes."""
+    params, x = draft.node.params, draft.inputs[0]
+    size = params["size"]
+
+    def turned(tensor: Tensor) -> Tensor:
+        return tensor.merge([0], range(2, len(x.shape)), [], [1])
+
+    numbers = {"k": params["k"], "factor": params["alpha"] / size, "beta": params["beta"]}
+    step = Step("x * exp_N(-beta * log_N(k + factor * squares))", {"squares": None, "x": x, **numbers})
+    draft.flops = 2 * x.size * size
+    window = Window((1, size), pad=(0, (size - 1) // 2, 0, size // 2))
+    _slide(draft, turned(x), window, epilogue_of(draft, step).view(turned), "squares")
+
+
+def _slide(
+    draft: Draft, x: Tensor, window: Window, epilogue: Epilogue, operation: str, weights: Tensor | None = None, **values: Any
+) -> None:
+    """Each item is a run of neighbouring outputs in one line, for one vector of channels: they share their loads."""
+    target = draft.target
+    x, epilogue = x.reshape(*planar(x.shape)), epilogue.view(lambda tensor: tensor.reshape(*planar(tensor.shape)))
+    images, channels, height, across = epilogue.output.shape
+    run, width = draft.choose(_choices(draft, window, epilogue.output, operation)).tile
+    runs = divide_up(across, run)
+    extent = (images * height * runs, divide_up(channels, width))
+    tile = (1, extent[1]) if draft.strip else tile_items(target, extent, work=run * window.taps)
+
+    # For each input column that a run covers: which outputs read it, and with which column of the window.
+    readers: dict[int, list[tuple[int, int]]] = {}
+    if window.kernel[1] <= _LONGEST_UNROLLED:
+        for output in range(run):
+            for tap in range(window.kernel[1]):
+                readers.setdefault(output * window.stride[1] + tap * window.dilation[1], []).append((output, tap))
+    last_start = (runs - 1) * run * window.stride[1] - window.pad[1]
+    writer = BodyWriter(target)
+    values |= {
+        "x": writer.bind("source", x, 1, width),
+        "weights": weights and writer.bind("weights", weights, 0, width),
+        "epilogue": epilogue.bind(writer, 1, width),
+        "window": window,
+        "operation": operation,
+        "run": run,
+        "runs": runs,
+        "readers": sorted(readers.items()),
+        "always_inside": range(window.pad[1], x.shape[3] - last_start),
+    }
+    draft.launches.append(writer.write("window.cl", extent, tile, values))
+
+
+def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> list[Choice]:
+    """`tile` is the outputs in a run, and the channels in a vector."""
+    target, (images, channels, height, across) = draft.target, output.shape
+    widest = vector_width(target, channels, output.dtype)
+    longest = 1 if window.kernel[1] > _LONGEST_UNROLLED else 14 if target.is_cpu and target.registers >= 32 else 8
+    lines = draft.strip or images * height
+    at_once = target.group * (1 if draft.strip else 2 * target.units)
+
+    def cost(tile: tuple[int, int]) -> float:
+        run, width = tile
+        items = lines * divide_up(across, run) * divide_up(channels, width)
+        loads = (run - 1) * min(window.stride[1], window.kernel[1]) + 2 * window.kernel[1]
+        if target.is_cpu:
+            return items * (window.kernel[0] * max(loads + 4, run * window.kernel[1], 8 * window.kernel[1]) + 24)
+        work = window.kernel[0] * (loads * (4 + width) + run * window.kernel[1] * width) + 60
+        return max(items / at_once, 1) * work * (1.3 if run * width > 32 else 1)
+
+    widths = [widest] if target.is_cpu or widest < 4 else [widest, widest // 2]
+    tiles = sorted(((run, width) for run in range(1, min(longest, across) + 1) for width in widths), key=cost)
+    return [Choice(operation, "", tile, target.group) for tile in tiles[:6]]
