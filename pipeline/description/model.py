@@ -1,6 +1,6 @@
 """A checked model file with its blocks expanded and its shapes known: what the later stages read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,13 +11,17 @@ DTYPES = ("f32", "f16", "bf16")
 FUSIONS = ("batch_norm", "activation", "residual", "pad", "chains")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Position:
-    """Counted from 1."""
+    """Counted from 1. A Python mapping has no lines: there both numbers are 0, and `file` spells out the keys."""
 
     file: str
     line: int
     column: int
+    lines: Sequence[str] = field(default=(), compare=False, repr=False)  # the whole file, to quote from
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Layer:
     tensors: Mapping[str, str]  # the kind's name for a tensor → its name in the weights
     options: Options  # the file's, the caller's and those of the blocks around it and its own, merged
     position: Position
+    uses: tuple[Position, ...] = ()  # of the blocks around it, innermost first
 
 
 @dataclass(frozen=True)
@@ -88,3 +93,4 @@ class Model:
     tensors: Mapping[str, TensorSpec] = field(default_factory=dict)  # every stored tensor that the file claims
     weights: WeightsSource | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # a block's path → the path of its last layer
+    position: Position = Position("model", 0, 0)  # of `weights`, or else of the file's start

@@ -42,6 +42,7 @@ class Either:
 ValueType = Whole | Number | Flag | Word | ListOf | Either
 
 COUNT = Whole(minimum=1)
+BATCH = Word(("batch",))  # reaches the kind as the batch size
 PAIR = Either((COUNT, ListOf(COUNT, (1, 2))))
 AXES = Either((Whole(), ListOf(Whole())))
 REQUIRED: Any = object()

@@ -18,7 +18,7 @@ from pipeline.layers.kind import (
     resolve_axis,
     show,
 )
-from pipeline.layers.parameters import COUNT, REQUIRED, ListOf, Parameter, Whole, Word
+from pipeline.layers.parameters import BATCH, COUNT, REQUIRED, Either, ListOf, Parameter, Whole, Word
 
 BLOCK = Parameter("block", COUNT, REQUIRED, "The side of each square of cells.")
 BLOCK_ORDER = Parameter(
@@ -73,7 +73,10 @@ class Reshape(Shuffling):
     summary = "The same values, in N, C, H, W order, under another shape."
     parameters = (
         Parameter(
-            "shape", ListOf(Whole(-1)), REQUIRED, "The whole new shape. 0 keeps that axis; one -1 takes the rest."
+            "shape",
+            ListOf(Either((Whole(-1), BATCH))),
+            REQUIRED,
+            "The whole new shape. 0 keeps that axis; one -1 takes the rest.",
         ),
     )
 
@@ -146,7 +149,9 @@ class Expand(Kind):
     name = "expand"
     summary = "Repeats axes of size 1. Given a second input, it also takes that input's number of rows."
     arity = (1, 2)
-    parameters = (Parameter("shape", ListOf(Whole(0)), REQUIRED, "The whole new shape. 0 keeps that axis."),)
+    parameters = (
+        Parameter("shape", ListOf(Either((Whole(0), BATCH))), REQUIRED, "The whole new shape. 0 keeps that axis."),
+    )
 
     def resolve(self, params: Params, inputs: Sequence[Shape]) -> Params:
         shape, stated = inputs[0], params["shape"]

@@ -1,0 +1,1 @@
+"""The Python API: a model, loaded on a device and ready to be called. Start at `net`."""

@@ -1,0 +1,116 @@
+"""Decode, batch, upload and compute at the same time, in order and in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from pipeline.api.inputs import host_array, is_image, is_photo, require_names
+from pipeline.description.model import Input
+from pipeline.errors import InputError
+from pipeline.formats.arrays import as_array
+from pipeline.layers.kind import Array
+
+if TYPE_CHECKING:
+    from pipeline.api.net import Pipeline
+
+Row = dict[str, Array] | InputError  # one input, or its outputs: each array has a first axis of size 1
+T = TypeVar("T")
+IN_FLIGHT = 2  # batches: one is uploaded while the other runs
+
+
+def stream(net: "Pipeline", items: Iterable[Any]) -> Iterator[Row]:
+    if isinstance(items, str | os.PathLike):
+        from pipeline.formats.photos import looks_like_photo, walk
+
+        items = filter(looks_like_photo, walk(os.fspath(items)))
+    if not isinstance(items, Iterable) or isinstance(items, Mapping):
+        raise InputError(f"expected a folder or a sequence of inputs, not a {type(items).__name__}")
+    # Inputs that would affect each other in a batch are run one by one.
+    together = net.batch > 1 and all(port.batched for port in net.inputs) and net.has_independent_rows
+    size = net.batch if together else 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    decoders, runners = ThreadPoolExecutor(cores, "decode"), ThreadPoolExecutor(IN_FLIGHT, "run")
+    try:
+        rows = _ahead((_start(net.inputs, item, decoders) for item in items), 2 * max(size, cores))
+        for results in _ahead((runners.submit(_run, net, batch) for batch in _batches(rows, size)), IN_FLIGHT):
+            yield from results
+    finally:
+        decoders.shutdown(cancel_futures=True)
+        runners.shutdown(cancel_futures=True)
+
+
+def _ahead(futures: Iterator[Future[T]], count: int) -> Iterator[T]:
+    """The results in order, with `count` more started than were asked for."""
+    started: deque[Future[T]] = deque()
+    for future in futures:
+        started.append(future)
+        if len(started) > count:
+            yield started.popleft().result()
+    while started:
+        yield started.popleft().result()
+
+
+def _start(ports: tuple[Input, ...], item: Any, decoders: ThreadPoolExecutor) -> Future[Row]:
+    """Files go to the pool. Anything else is copied now, since its owner may reuse it for the next item."""
+    values = dict(item) if isinstance(item, Mapping) else {ports[0].name: item}
+    prepare = partial(_attempt, partial(_prepare, ports, values))
+    if all(is_photo(value) and not is_image(value) for value in values.values()):
+        return decoders.submit(prepare)
+    done: Future[Row] = Future()
+    done.set_result(prepare())
+    return done
+
+
+def _attempt(step: Callable[[], dict[str, Array]]) -> Row:
+    try:
+        return step()
+    except InputError as error:
+        return InputError(str(error))  # without the traceback, which would keep the arrays alive
+
+
+def _prepare(ports: tuple[Input, ...], values: Mapping[str, Any]) -> dict[str, Array]:
+    require_names(ports, values)
+    row = {}
+    for port in ports:
+        value = values[port.name]
+        if not is_photo(value):
+            value = as_array(value, f"the input `{port.name}`", InputError).copy()
+            if value.shape != port.shape or (port.batched and len(value) != 1):
+                value = value[None]
+        row[port.name] = host_array(port, value)
+    return row
+
+
+def _batches(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
+    """A batch holds photos or arrays, never both: they take different ways to the device."""
+    batch: list[Row] = []
+    types = None
+    for row in rows:
+        if not isinstance(row, InputError):
+            before, types = types, [array.dtype for array in row.values()]
+            if batch and before not in (None, types):
+                yield batch
+                batch = []
+        batch.append(row)
+        if len(batch) == size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _run(net: "Pipeline", batch: list[Row]) -> list[Row]:
+    good = [row for row in batch if not isinstance(row, InputError)]
+    results: Iterator[Row] | None = None
+    if len(good) > 1:
+        joined = _attempt(lambda: net.run_prepared({name: np.concatenate([row[name] for row in good]) for name in good[0]}))
+        if not isinstance(joined, InputError):
+            results = ({name: array[i : i + 1].copy() for name, array in joined.items()} for i in range(len(good)))
+    # One row that overflows must not cost its neighbours their results.
+    results = results or (_attempt(partial(net.run_prepared, row)) for row in good)
+    return [row if isinstance(row, InputError) else next(results) for row in batch]

@@ -1,0 +1,225 @@
+"""Walks the lists of layers in order, opening every block, until only built-in layers are left.
+
+A step with a problem yields a value with no shape. Later steps are still checked for all that needs no shape.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from pipeline.description.building import Call, Stack
+from pipeline.description.conformance import choices_hint, unknown_kind
+from pipeline.description.diagnostics import Echo, Fault, Problem, as_text, quote
+from pipeline.description.document import Map
+from pipeline.description.limits import MAX_DEPTH, MAX_LAYERS
+from pipeline.description.model import Position
+from pipeline.description.outline import Block, Outline, Step, blocks_too_deep, read_step, too_many_layers
+from pipeline.description.schema import LAYER, LAYER_KEYS, OPTIONS, REPEAT_KEYS
+from pipeline.description.scope import LOST, Scope, TensorNames, Value
+from pipeline.description.values import UNKNOWN, Context, Environment, with_options
+from pipeline.layers import KINDS
+
+
+class Expansion:
+    def __init__(self, outline: Outline, stack: Stack, context: Context) -> None:
+        self.outline, self.stack, self.context = outline, stack, context
+        self.chosen_blocks: set[str] = set()  # those that a `$parameter` named
+        self._count = 0
+
+    def run(self, scope: Scope) -> Value:
+        for step in scope.steps:
+            self.context.spend(1 + len(step.arguments), step.position)
+            count, layers = self._count, len(self.stack.layers)
+            scope.previous = self._step(step, scope)
+            self._count = max(self._count, count + max(1, len(self.stack.layers) - layers))
+            if self._count > MAX_LAYERS:
+                raise too_many_layers(step.position)
+        return scope.previous
+
+    def _step(self, step: Step, scope: Scope) -> Value:
+        attempt = scope.environment.attempt
+        if not step.sound:
+            scope.doubtful.update(
+                as_text(value) for value in step.arguments.values() if not isinstance(value, list | dict)
+            )
+            scope.doubtful.add(str(step.index))
+            scope.unread.clear()
+            return LOST
+        if step.kind.startswith("$"):
+            chosen = attempt(self._choose_kind, step, scope.environment)
+            return self._step(replace(step, sound=False) if chosen is UNKNOWN else chosen, scope)
+        name = attempt(_shared_key, step, "name", scope, step.index)
+        name = str(step.index) if name is UNKNOWN else as_text(name)
+        at = step.arguments.at.get("name", step.position)
+        is_pattern = "{}" in name and step.kind in self.outline.blocks
+        if scope.is_taken(name) and not is_pattern:
+            # An aliased layer has its `name` on the anchor's line, which is where the first use points too.
+            attempt(scope.define, name, LOST, step.position if scope.table[scope.prefix + name].position == at else at)
+            return LOST
+        value = attempt(self._apply, step, name, scope)
+        if value is UNKNOWN:
+            value = LOST
+            scope.unread.clear()
+        if not is_pattern:
+            attempt(scope.define, name, value, at)
+        return value
+
+    def _choose_kind(self, step: Step, environment: Environment) -> Step:
+        """`- $activation`: the parameter holds a kind, a block's name, or a whole `kind: {parameters}`."""
+        entry = environment.evaluate(step.kind, step.position)
+        environment.require(entry, LAYER, step.position, "", f" (from {quote(step.kind)})")
+        chosen = read_step(entry, step.position, step.index)
+        if chosen.kind not in KINDS and chosen.kind not in self.outline.blocks:
+            problem = unknown_kind(chosen.kind, self.outline.blocks, step.position)
+            raise Fault(problem.rule, problem.message, problem.position)
+        whole = Map()
+        whole.put(chosen.kind, chosen.arguments.overlaid(step.arguments), step.position)
+        environment.require(whole, LAYER, step.position, "")
+        self.chosen_blocks.add(chosen.kind)
+        return read_step(whole, step.position, step.index)
+
+    def _apply(self, step: Step, name: str, scope: Scope) -> Value:
+        enabled = _shared_key(step, "if", scope, True)
+        inputs, written = _inputs(step, scope, bool(enabled))
+        defaults = self.stack.defaults.get(step.kind, {})
+        stated = {key: defaults[key] for key in OPTIONS if defaults is not UNKNOWN and key in defaults}
+        stated |= {
+            key: scope.environment.settle(step.arguments, key, OPTIONS[key]) for key in OPTIONS if key in step.arguments
+        }
+        call = Call(step, name, inputs, written, with_options(scope.options, stated))
+        if not enabled:
+            return self._skip(call, scope)
+        weights = _shared_key(step, "weights", scope, None)
+        if step.kind in KINDS:
+            return self.stack.add(call, scope, _tensor_names(name, weights, scope))
+        return self._use_block(call, scope, weights)
+
+    def _skip(self, call: Call, scope: Scope) -> Value:
+        return call.inputs[0] if "{}" in call.name else self.stack.pass_on(call, scope)
+
+    def _use_block(self, call: Call, scope: Scope, weights: Any) -> Value:
+        step, environment = call.step, scope.environment
+        block, arguments = self.outline.blocks[step.kind], step.arguments
+        if not block.sound:
+            raise Echo
+        given = _arguments(step, block, arguments, environment)
+        if "repeat" not in arguments and "{}" not in call.name:
+            for key in ("first", "start"):
+                if key in arguments:
+                    raise Fault("missing-parameter", f"`{key}` needs `repeat`", arguments.key_at[key])
+            names = _tensor_names(call.name, weights, scope)
+            return self._check_renames(self._open(call, scope, given, names), names, step)
+        count, start = (
+            int(environment.settle(arguments, key, REPEAT_KEYS[key])) if key in arguments else default
+            for key, default in (("repeat", 1), ("start", 0))
+        )
+        if self._count + count * max(1, self.outline.least_layers[step.kind]) > MAX_LAYERS:
+            raise too_many_layers(step.position)
+        if count == 0:
+            return self._skip(call, scope)
+        first = _arguments(step, block, arguments.get("first", Map()), environment, shared_keys=False)
+        group = _tensor_names(call.name, weights, scope)
+        value = call.inputs[0]
+        for number in map(str, range(start, start + count)):
+            if "{}" in call.name:
+                name = call.name.replace("{}", number)
+                names = _tensor_names(name, _numbered(weights, number), scope)
+            else:
+                name, names = f"{call.name}.{number}", TensorNames(group, number)
+            if scope.is_taken(name):
+                scope.define(name, LOST, step.position)
+            value = self._open(call._replace(name=name, inputs=[value, *call.inputs[1:]]), scope, given | first, names)
+            scope.define(name, value, step.position)
+            first = {}
+        return value if "{}" in call.name else self._check_renames(value, group, step)
+
+    def _open(self, call: Call, outer: Scope, given: dict[str, Any], names: TensorNames) -> Value:
+        step, block = call.step, self.outline.blocks[call.step.kind]
+        if len(outer.environment.uses) == MAX_DEPTH:
+            raise blocks_too_deep(step.position)
+        self.context.spend(len(block.params) + len(call.inputs), step.position)
+        uses = (step.position, *outer.environment.uses)
+        environment = Environment(self.context, dict(given), call.inputs[0].shape or UNKNOWN, uses)
+        for name, default in block.params.items():
+            if given.get(name) is None and default is None:
+                if UNKNOWN not in given.values():  # a misspelt parameter may be this one
+                    self._complain("missing-parameter", f"{step.kind} needs {quote(name)}", step.position, outer)
+                environment.params[name] = UNKNOWN
+            elif given.get(name) is None:
+                environment.params.pop(name, None)
+                environment.params[name] = environment.attempt(environment.evaluate, default, block.params.at[name])
+        scope = Scope(outer.table, outer.prefix + call.name, block.steps, call.inputs, environment, call.options, names)
+        value = self.run(scope)
+        if scope.unread and len(call.inputs) > 1:
+            index = min(scope.unread)
+            message = f"{step.kind} is given {call.input_names[index]}, but never reads it as `input.{index}`"
+            self._complain("inputs", message, step.arguments.at["from"], outer)
+        return value
+
+    def _check_renames(self, value: Value, names: TensorNames, step: Step) -> Value:
+        if value.shape and (unknown := sorted(names.renames.keys() - names.asked)):
+            hint = choices_hint(unknown[0], names.asked, sorted(names.asked))
+            raise Fault(
+                "reference", f"{step.kind} has no tensor {quote(unknown[0])}{hint}", step.arguments.at["weights"]
+            )
+        return value
+
+    def _complain(self, rule: str, message: str, at: Position, scope: Scope) -> None:
+        self.context.report.add(Problem(rule, message, at), scope.environment.uses)
+
+
+def _shared_key(step: Step, key: str, scope: Scope, default: Any) -> Any:
+    if key not in step.arguments:
+        return default
+    return scope.environment.settle(step.arguments, key, LAYER_KEYS[key], text=key != "if")
+
+
+def _inputs(step: Step, scope: Scope, enabled: bool) -> tuple[list[Value], list[str]]:
+    """The values that a step reads, and what messages call them."""
+    if "from" not in step.arguments:
+        if enabled and step.kind in KINDS and KINDS[step.kind].arity[1] == 0:
+            return [], []
+        return [scope.find("previous", step.position)], ["its input"]
+    stated = _shared_key(step, "from", scope, None)
+    places = zip(stated, stated.at, strict=True) if isinstance(stated, list) else [(stated, step.arguments.at["from"])]
+    values: list[Value] = []
+    names = []
+    for name, at in places:
+        names.append(as_text(name))
+        if values and not enabled:  # it may name a layer inside a block that is off too
+            scope.mark_read(names[-1])
+        elif (value := scope.environment.attempt(scope.find, names[-1], at)) is UNKNOWN:
+            values.append(LOST)
+            scope.unread.clear()
+        else:
+            values.append(value)
+    return values, names
+
+
+def _arguments(
+    step: Step, block: Block, stated: Map, environment: Environment, shared_keys: bool = True
+) -> dict[str, Any]:
+    given = {}
+    for name, value in stated.items():
+        if name in block.params:
+            given[name] = environment.attempt(environment.evaluate, value, stated.at[name])
+        elif not (shared_keys and (name in LAYER_KEYS or name in REPEAT_KEYS)):
+            known = [*block.params, *LAYER_KEYS, *REPEAT_KEYS] if shared_keys else block.params
+            message = f"{quote(step.kind)} has no parameter {quote(name)}{choices_hint(name, known, block.params)}"
+            raise Fault("unknown-parameter", message, stated.key_at[name])
+    return given
+
+
+def _tensor_names(name: str, weights: Any, scope: Scope) -> TensorNames:
+    if isinstance(weights, dict):
+        names = TensorNames(scope.tensor_names, name, {role: as_text(stored) for role, stored in weights.items()})
+    else:
+        prefix = name if weights is None else as_text(weights)
+        names = (weights is not None and scope.siblings.get(prefix)) or TensorNames(scope.tensor_names, prefix)
+    scope.siblings[name] = names
+    return names
+
+
+def _numbered(weights: Any, number: str) -> Any:
+    if isinstance(weights, dict):
+        return {role: as_text(stored).replace("{}", number) for role, stored in weights.items()}
+    return weights.replace("{}", number) if isinstance(weights, str) else weights

@@ -1,0 +1,111 @@
+"""The network while it is being imported: layers that hold their inputs and never change.
+
+A rewrite builds new layers and leaves the old ones to whatever else reads them, so it cannot alter a second reader.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.formats.onnx.refusal import Refusal
+from pipeline.layers import KINDS
+from pipeline.layers.kind import Array, Misfit, Shape, show
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layer:
+    """`kind` is a layer kind or "input". `shape` is ONNX's: a scalar's is (), though it is written as [1]."""
+
+    kind: str
+    shape: Shape
+    inputs: tuple["Layer", ...] = ()
+    params: Mapping[str, Any] = field(default_factory=dict)  # as a model file states them; axes count from 0
+    tensors: Mapping[str, Array] = field(default_factory=dict)
+    name: str = ""  # an input's name, or what the model calls a stored tensor or its layer
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def source(self) -> "Layer":
+        return self.inputs[0]
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "constant"
+
+    @property
+    def value(self) -> Array:
+        """A constant's numbers."""
+        return self.tensors["weight"]
+
+
+Outputs = dict[str, Layer]
+
+
+def constant(value: Any, name: str = "") -> Layer:
+    array = np.asarray(value)
+    return Layer("constant", array.shape, tensors={"weight": array}, name=name)
+
+
+def layer(kind: str, *inputs: Layer, tensors: Mapping[str, Array] | None = None, name: str = "", **params: Any) -> Layer:
+    """A new layer, checked by its kind's own rules."""
+    rules, tensors = KINDS[kind], tensors or {}
+    shapes = [each.shape or (1,) for each in inputs]
+    try:
+        resolved = rules.resolve({each.name: each.default for each in rules.parameters} | params, shapes)
+        shape = rules.shape(resolved, shapes)
+    except Misfit as misfit:
+        raise Refusal(misfit.message.format(*(f"input {index}" for index in range(len(inputs))))) from None
+    for role, spec in rules.tensors(resolved, shapes).items():
+        if tensors[role].shape != spec.shape:
+            raise Refusal(f"its {role} is {show(tensors[role].shape)}, but its input needs {show(spec.shape)}")
+    if shape == (1,) and not any(each.shape for each in inputs):
+        shape = ()
+    return Layer(kind, shape, inputs, params, tensors, name)
+
+
+def in_order(outputs: Iterable[Layer]) -> list[Layer]:
+    """The layers that the outputs need, branch by branch, each after those it reads."""
+    done: dict[Layer, None] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        waiting = [each for each in stack[-1].inputs if each not in done]
+        if waiting:
+            stack.extend(reversed(waiting))
+        else:
+            done[stack.pop()] = None
+    return list(done)
+
+
+def readers(outputs: Outputs) -> dict[Layer, list[Layer | None]]:
+    """What reads each layer; None is the caller."""
+    found: dict[Layer, list[Layer | None]] = defaultdict(list)
+    for reader in in_order(outputs.values()):
+        for each in dict.fromkeys(reader.inputs):
+            found[each].append(reader)
+    for each in outputs.values():
+        found[each].append(None)
+    return found
+
+
+Rule = Callable[[Layer, set[Layer]], Layer | None]
+
+
+def rewrite(outputs: Outputs, *rules: Rule) -> Outputs:
+    """Offer each layer to each rule in turn. A rule also gets the layers that have several readers: to merge
+    into one of those would compute it twice."""
+    reading, shared = readers(outputs), set[Layer]()
+    new: dict[Layer, Layer] = {}
+    for old in in_order(outputs.values()):
+        current = replace(old, inputs=tuple(new[each] for each in old.inputs))
+        for rule in rules:
+            current = rule(current, shared) or current
+        new[old] = current
+        if len(reading[old]) > 1:
+            shared.add(current)
+    return {name: new[each] for name, each in outputs.items()}
