@@ -3,6 +3,7 @@
 Each `title` completes the sentence "… must be", which is how a wrong value is explained.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -229,7 +230,7 @@ _BLOCK = _section(
 )
 _NOT_DEFAULTS = {"title": "a parameter that layers can share", "not": {"enum": ["name", "from", "if", "weights"]}}
 
-SCHEMA: Schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _section(
+SCHEMA = _section(
     "A neural network for pipeline.",
     {
         "format": {"title": "1", "description": "The version of this format.", "const": 1},
@@ -264,3 +265,8 @@ SCHEMA["$defs"] = (
 
 def resolved(schema: Schema) -> Schema:
     return SCHEMA["$defs"][schema["$ref"].removeprefix("#/$defs/")] if "$ref" in schema else schema
+
+
+def published() -> str:
+    """The text of `schemas/model.schema.json`. `$schema` is added last: it makes jsonschema drop custom keywords."""
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | SCHEMA, indent=1) + "\n"
