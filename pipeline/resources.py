@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-_ROOT = Path(__file__).parent.parent
+# A checkout has them beside the package. A wheel has them inside it, where they cannot clash with other packages.
+_ROOT = next(folder for folder in Path(__file__).parents if (folder / "kernels").is_dir())
 
 KERNELS = _ROOT / "kernels"
 MODELS = _ROOT / "models"
