@@ -35,15 +35,16 @@ def reshape(x: Layer, shape: Sequence[int]) -> Layer:
     shape = tuple(shape)
     if math.prod(shape) != math.prod(x.shape) or min(shape, default=1) < 0:
         raise Refusal(f"{show(shape)} cannot hold the values of {show(x.shape)}")
-    while x.kind == "reshape" or (x.kind == "permute" and x.shape != shape and _keeps_order(x)):
+    while x.kind == "reshape" or (x.kind == "permute" and x.shape != shape and keeps_order(x.source, x.params["axes"])):
         x = x.source
     if x.shape == shape:
         return x
     return constant(x.value.reshape(shape), x.name) if x.is_constant else Layer("reshape", shape, (x,))
 
 
-def _keeps_order(permuted: Layer) -> bool:
-    moved = [axis for axis in permuted.params["axes"] if permuted.source.shape[axis] > 1]
+def keeps_order(x: Layer, axes: Sequence[int]) -> bool:
+    """Whether a permutation moves only axes of size 1."""
+    moved = [axis for axis in axes if x.shape[axis] > 1]
     return moved == sorted(moved)
 
 
@@ -57,6 +58,14 @@ def permute(x: Layer, axes: Sequence[int]) -> Layer:
     if list(axes) == list(range(x.rank)):
         return x
     return constant(x.value.transpose(axes), x.name) if x.is_constant else layer("permute", x, axes=list(axes))
+
+
+def channels_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def is_permuted(x: Layer | None, axes: Sequence[int]) -> bool:
+    return x is not None and x.kind == "permute" and x.params["axes"] == axes
 
 
 def inverse(axes: Sequence[int]) -> list[int]:
@@ -78,6 +87,10 @@ def affine(x: Layer, scale: float = 1.0, shift: float = 0.0) -> Layer:
     # Products such as 6 × 0.16666667 miss 1 by a rounding of float32.
     scale = 1.0 if abs(scale - 1) < 1.5e-7 else short(scale)
     return x if (scale, shift) == (1, 0) else layer("affine", x, scale=scale, shift=short(shift))
+
+
+def is_scaling(x: Layer) -> bool:
+    return x.kind == "affine" and x.params["shift"] == 0
 
 
 def clip(x: Layer, low: float | None, high: float | None) -> Layer:

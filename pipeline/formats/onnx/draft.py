@@ -52,7 +52,9 @@ def constant(value: Any, name: str = "") -> Layer:
     return Layer("constant", array.shape, tensors={"weight": array}, name=name)
 
 
-def layer(kind: str, *inputs: Layer, tensors: Mapping[str, Array] | None = None, name: str = "", **params: Any) -> Layer:
+def layer(
+    kind: str, *inputs: Layer, tensors: Mapping[str, Array] | None = None, name: str = "", **params: Any
+) -> Layer:
     """A new layer, checked by its kind's own rules."""
     rules, tensors = KINDS[kind], tensors or {}
     shapes = [each.shape or (1,) for each in inputs]
@@ -102,7 +104,7 @@ def rewrite(outputs: Outputs, *rules: Rule) -> Outputs:
     reading, shared = readers(outputs), set[Layer]()
     new: dict[Layer, Layer] = {}
     for old in in_order(outputs.values()):
-        current = replace(old, inputs=tuple(new[each] for each in old.inputs))
+        current = replace(old, inputs=tuple(new[each] for each in old.inputs)) if old.inputs else old
         for rule in rules:
             current = rule(current, shared) or current
         new[old] = current

@@ -38,7 +38,9 @@ def read_inputs(source: Source, shapes: Mapping[str, Sequence[int | str]]) -> tu
         if is_batched and dimensions and (dimensions[0] == 1 or isinstance(dimensions[0], str)):
             dimensions[0] = BATCH
         element = info.type.tensor_type.elem_type
-        if element not in (*FLOATS, TensorProto.UINT8):
+        if name == "previous" or name.startswith("$"):
+            problems.append(f"input {name!r}: in a description this name has a meaning of its own; rename the input")
+        elif element not in (*FLOATS, TensorProto.UINT8):
             held = f"holds {TensorProto.DataType.Name(element).lower()}" if element else "is not a tensor"
             problems.append(f"input {name!r}: {held}; an input must hold floating-point numbers or uint8")
         elif declared is None and name not in shapes:

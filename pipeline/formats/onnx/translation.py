@@ -22,7 +22,7 @@ DEEPEST_CALL = 32
 
 
 class Translation:
-    """One pass over the model, for one size of the batch."""
+    """One pass over the model, for one size of the batch. `outputs` is complete only if there are no `problems`."""
 
     def __init__(self, source: Source, ports: Sequence[Port], batch: int) -> None:
         self.source, self.problems = source, list[str]()
@@ -33,9 +33,10 @@ class Translation:
         # Layers compute in floating point, so tensors that ONNX types as integers may only be moved or cast.
         self._whole = {each for each, port in zip(self.inputs, ports, strict=True) if port.whole}
         self._depth = 0
+        self.branches: list[bool] = []  # which way each If went
+        self.outputs = self._outputs()
 
-    def outputs(self) -> Outputs:
-        """Complete only if `problems` is empty afterwards."""
+    def _outputs(self) -> Outputs:
         graph = self.source.graph
         scope: Scope = dict.fromkeys(info.name for info in graph.input)
         scope |= {name: constant(array, name) for name, array in self.source.stored.items()}
@@ -124,7 +125,8 @@ class Translation:
 
     def _branch(self, node: Node, scope: Scope, opset: int) -> Sequence[Layer | None]:
         otherwise, then = node.attribute("else_branch"), node.attribute("then_branch")
-        graph = then if np.all(node.stored("cond")) else otherwise
+        self.branches.append(all(node.numbers("cond")))
+        graph = then if self.branches[-1] else otherwise
         stored = {tensor.name: constant(self.source.array(tensor), tensor.name) for tensor in graph.initializer}
         return self._call(graph.node, scope | stored, [info.name for info in graph.output], opset)
 

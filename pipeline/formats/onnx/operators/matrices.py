@@ -1,4 +1,4 @@
-"""Matrix products. A bias is left as an `add`, for `absorption.py` to move into the `dense`."""
+"""Matrix products. A bias is left as an `add`, for `rewrites/absorption.py` to move into the `dense`."""
 
 from pipeline.formats.onnx.building import binary, permute, reshape, with_rank
 from pipeline.formats.onnx.draft import Layer, constant, layer

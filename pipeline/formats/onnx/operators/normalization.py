@@ -1,4 +1,4 @@
-"""Normalisations. Gains and shifts are left as `mul` and `add`, for `absorption.py` to move into the layer."""
+"""Normalisations. Gains and shifts are left as `mul` and `add`, for `rewrites/absorption.py` to take in."""
 
 import numpy as np
 

@@ -18,7 +18,9 @@ MOST_RUNS = 64
 @converts("Reshape", to="`reshape`", moves=True)
 def _reshape(node: Node) -> Layer:
     x, literal_zero = node.x, node.attribute("allowzero")
-    sizes = [x.shape[axis] if size == 0 and not literal_zero else size for axis, size in enumerate(node.numbers("shape"))]
+    sizes = [
+        x.shape[axis] if size == 0 and not literal_zero else size for axis, size in enumerate(node.numbers("shape"))
+    ]
     if sizes.count(-1) == 1 and 0 not in sizes:
         sizes[sizes.index(-1)] = math.prod(x.shape) // -math.prod(sizes)
     return reshape(x, sizes)
@@ -107,9 +109,8 @@ def _slice(node: Node) -> Layer:
         size = y.shape[axis]
         if step < 0 and begin < -size:
             begin = 0  # where Python would take nothing
-        # Axis 0 may be the batch, so only there is an end beyond the present size not yet the edge.
-        edge = FAR if axis == 0 else size
-        to_edge = end >= edge if step > 0 else end < -edge
+        # The axis may be the batch, so an end that is merely beyond its present size is not yet the edge.
+        to_edge = (end >= FAR or end == size) if step > 0 else end <= -FAR
         y = cut(y, axis, max(-FAR, min(begin, FAR)), None if to_edge else end, max(-FAR, min(step, FAR)))
     return y
 

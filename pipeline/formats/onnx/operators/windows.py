@@ -59,7 +59,9 @@ def _conv_transpose(node: Node) -> Layer:
     leading = [[0, 0], [0, 0], *([max(-pad, 0), 0] for pad in pads[:count])]
     late_bias = tensors.pop("bias", None) if any(map(any, leading)) else None
     window |= {"pad": [max(pad, 0) for pad in pads], "output_pad": extra, "bias": "bias" in tensors}
-    y = layer("conv_transpose", x, tensors=tensors, name=node.inputs[1].name, out=depth * groups, groups=groups, **window)
+    y = layer(
+        "conv_transpose", x, tensors=tensors, name=node.inputs[1].name, out=depth * groups, groups=groups, **window
+    )
     if any(map(any, leading)):
         y = layer("pad", y, widths=leading)
     return y if late_bias is None else binary("add", y, constant(late_bias.reshape(-1, *(1,) * count)))
