@@ -41,16 +41,27 @@ class Stack:
         self.layers: list[Layer] = []
         self.tensors: dict[str, TensorSpec] = {}
         self.parts: dict[str, str] = {}  # the path of each part of a split → the split's
+        self.switched_off: set[str] = set()
         self._claimed_at: dict[str, Position] = {}
 
     def pass_on(self, call: Call, scope: Scope) -> Value:
         """A layer or block that is switched off."""
+        self.switched_off.add(scope.prefix + call.name)
         return self._append("identity", call.name, {}, call._replace(inputs=call.inputs[:1]), scope, {})
 
     def add(self, call: Call, scope: Scope, names: TensorNames) -> Value:
-        kind, step = KINDS[call.step.kind], call.step
-        stated = self._parameters(kind, step, scope.environment)
+        kind, environment = KINDS[call.step.kind], scope.environment
+        stated = environment.attempt(self._parameters, kind, call.step, environment)
         _check_arity(kind, call)
+        value = UNKNOWN if stated is UNKNOWN else environment.attempt(self._fit, kind, stated, call, scope, names)
+        if value is not UNKNOWN:
+            return value
+        if type(kind).shape is Kind.shape and kind.name != "split":
+            return call.inputs[0]  # whatever is wrong, this kind keeps the shape, so the check can go on
+        raise Echo
+
+    def _fit(self, kind: Kind, stated: Params, call: Call, scope: Scope, names: TensorNames) -> Value:
+        step = call.step
         shapes = _known_shapes(call)
         try:
             params = kind.resolve(stated, shapes)
@@ -61,14 +72,22 @@ class Stack:
         except Misfit as misfit:
             message = re.sub(r"\{(\d+)\}", lambda match: call.input_names[int(match[1])], misfit.message)
             at = step.arguments.at.get(misfit.parameter or "", step.position)
-            raise Fault(misfit.rule, f"{kind.name}: {message}", at) from None
+            if misfit.rule != "method":
+                raise Fault(misfit.rule, f"{kind.name}: {message}", at) from None
+            scope.environment.context.report.add(
+                Problem("method", f"{kind.name}: {message}", at), scope.environment.uses
+            )
+            return self._fit(kind, {**stated, "method": "auto"}, call, scope, names)
 
     def _parameters(self, kind: Kind, step: Step, environment: Environment) -> dict[str, Any]:
         defaults, schemas = self.defaults.get(kind.name, {}), ARGUMENTS[kind.name]["properties"]
+        has_stray_key = not step.flawed <= schemas.keys()  # it may stand for any parameter that is missing
         values = {}
         for parameter in kind.parameters:
             name = parameter.name
-            if name in step.arguments:
+            if name in step.flawed or (has_stray_key and name not in step.arguments):
+                values[name] = UNKNOWN
+            elif name in step.arguments:
                 values[name] = environment.attempt(environment.settle, step.arguments, name, schemas[name])
             elif defaults is UNKNOWN or name in defaults:
                 values[name] = UNKNOWN if defaults is UNKNOWN else defaults[name]
@@ -78,7 +97,7 @@ class Stack:
                 values[name] = UNKNOWN
             else:
                 values[name] = parameter.default
-        if UNKNOWN in values.values():
+        if has_stray_key or UNKNOWN in values.values():
             raise Echo
         return {
             each.name: canonical(values[each.name], each.type, environment.context.batch) for each in kind.parameters

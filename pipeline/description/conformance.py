@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from pipeline.description.diagnostics import Problem, as_text, quote
+from pipeline.description.document import Map, as_map
 from pipeline.description.limits import MAX_LENGTH, MAX_WHOLE
 from pipeline.description.model import Position
 from pipeline.description.schema import ARGUMENTS, LAYER, LAYER_KEYS, REPEAT_KEYS, SCHEMA, Schema, resolved
@@ -32,7 +33,7 @@ def _is_number(_: Any, value: Any) -> bool:
 
 
 class Checker:
-    """The stock validator, but for two shortcuts: a value that has passed is not tried again, and `$ref` is a lookup."""
+    """The stock validator with two shortcuts: a value that has passed is not tried again, and `$ref` is a lookup."""
 
     def __init__(self) -> None:
         self._passed: set[tuple[int, str]] = set()
@@ -64,9 +65,8 @@ class Checker:
             place = _Place(value, at, at, name)
             for step in error.absolute_path:
                 place = place.enter(step)
-            for route, problem in _explain(
-                error, place, value.get("blocks") if schema is SCHEMA and error.path else None
-            ):
+            blocks = as_map(as_map(value).get("blocks") if schema is SCHEMA else None)
+            for route, problem in _explain(error, place, blocks):
                 yield Flaw((*error.absolute_path, *route), problem)
 
 
@@ -83,12 +83,11 @@ class _Place(NamedTuple):
         return _Place(self.value[step], at, self.value.key_at[step], quote(step))
 
 
-def _explain(error: ValidationError, place: _Place, blocks: Any) -> Iterator[tuple[Route, Problem]]:
+def _explain(error: ValidationError, place: _Place, blocks: Map) -> Iterator[tuple[Route, Problem]]:
     schema: Any = error.schema
     value = place.value
     if schema is LAYER:
-        if problem := _explain_layer(place, blocks if isinstance(blocks, dict) else {}):
-            yield (), problem
+        yield (), _explain_layer(place, blocks)
     elif error.validator == "additionalProperties":
         for key in value:
             if key not in schema["properties"]:
@@ -100,16 +99,16 @@ def _explain(error: ValidationError, place: _Place, blocks: Any) -> Iterator[tup
                 yield (), Problem("format", "the file needs `format: 1`", place.at)
             elif key not in {*value, *meant}:
                 yield (key,), Problem("missing-key", f"{place.name} needs `{key}`", place.key_at)
-    elif "propertyNames" in error.schema_path and isinstance(key := error.instance, str) and isinstance(value, dict):
+    elif "propertyNames" in error.schema_path and isinstance(key := error.instance, str) and isinstance(value, Map):
         yield (key,), Problem("name", f"{quote(key)} must be {schema['title']}", value.key_at[key])
     else:
         rule = "format" if schema is SCHEMA["properties"]["format"] else "value"
         yield (), Problem(rule, f"{place.name} must be {schema['title']}, {_contrast(value, schema)}", place.at)
 
 
-def _explain_layer(place: _Place, blocks: dict[str, Any]) -> Problem | None:
+def _explain_layer(place: _Place, blocks: Map) -> Problem:
     value = place.value
-    if isinstance(value, dict) and len(value) > 1:
+    if isinstance(value, Map) and len(value) > 1:
         first, second, *_ = value
         fix = f"indent {quote(second)} further if it is a parameter, or give it a `-` if it is a layer"
         return Problem("layer-form", f"a layer has one kind, here {quote(first)}; {fix}", value.key_at[second])
@@ -117,7 +116,7 @@ def _explain_layer(place: _Place, blocks: dict[str, Any]) -> Problem | None:
         return Problem("layer-form", f"a layer is {LAYER['title']}, not {quote(value)}", place.at)
     kind = value if isinstance(value, str) else next(iter(value))
     if kind in blocks:  # the block's name is reported where it is defined
-        return Problem("name", f"{quote(kind)} must be a name that starts with a capital", blocks.key_at[kind])  # type: ignore[attr-defined]
+        return Problem("name", f"{quote(kind)} must be a name that starts with a capital", blocks.key_at[kind])
     return unknown_kind(kind, blocks, place.at)
 
 
@@ -131,7 +130,7 @@ def _unknown_key(key: str, schema: Schema, place: _Place) -> Problem:
     if schema is SCHEMA["properties"]["defaults"]:
         return unknown_kind(key, (), at)
     if any(schema is arguments for arguments in ARGUMENTS.values()):
-        hint = _PARAMETER_HINTS.get(key) if nearest(key, known) != "begin" else None
+        hint = None if key == "start" and "begin" in known else _PARAMETER_HINTS.get(key)
         own = [name for name in known if name not in LAYER_KEYS]
         return Problem(
             "unknown-parameter",

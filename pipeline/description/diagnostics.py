@@ -77,10 +77,11 @@ class Problem:
         return "warning" if self.rule in WARNINGS else "error"
 
     def __str__(self) -> str:
-        lines = [f"{self.position}: {self.severity}[{self.rule}]: {self.message}", *_excerpt(self.position)]
+        headline, *details = self.message.split("\n")
+        lines = [f"{self.position}: {self.severity}[{self.rule}]: {headline}", *details, *_excerpt(self.position)]
         for note in self.notes:
             lines += [f"  {note.position}: note: {note.message}", *_excerpt(note.position)]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
 
 class InvalidModel(ModelError):
@@ -149,12 +150,14 @@ def quote(value: Any) -> str:
     if isinstance(value, dict):
         return "a mapping" if value else "an empty mapping"
     text = _spell(value)
-    return f"`{text if len(text) <= 80 else text[:79] + '…'}`" if text else "empty text"
+    return f"`{printable(text if len(text) <= 80 else text[:79] + '…')}`" if text else "empty text"
 
 
 def _spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value[:40]))}]"
+    if isinstance(value, dict):
+        return "{…}"
     return "null" if value is None else as_text(value)
 
 
@@ -168,11 +171,11 @@ def _excerpt(position: Position) -> list[str]:
         return []
     start = max(0, position.column - _EXCERPT_WIDTH + 20)
     line = position.lines[position.line - 1][start : start + _EXCERPT_WIDTH + 40].replace("\t", " ")
-    before = _printable(line[: position.column - 1 - start])
+    before = printable(line[: position.column - 1 - start])
     indent = sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in before)
     return [f"{position.line:>6} | {line}", f"{'':>6} | {' ' * indent}^"]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Control characters in a file must not act on the terminal, and invisible ones must show."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.description.diagnostics import Stop, as_text
-from pipeline.description.limits import MAX_DEPTH, MAX_VALUES
+from pipeline.description.limits import MAX_DEPTH, MAX_VALUES, size_of
 from pipeline.description.model import Position
 
 
@@ -41,6 +41,10 @@ class Items(list[Any]):
         self.at.append(at)
 
 
+def as_map(value: Any) -> Map:
+    return value if isinstance(value, Map) else Map()
+
+
 def too_deep(position: Position) -> Stop:
     return Stop("limit", f"lists and mappings nest more than {MAX_DEPTH} deep", position)
 
@@ -55,7 +59,7 @@ def from_python(data: Any, name: str) -> Any:
 
     def convert(value: Any, at: Position, depth: int) -> Any:
         nonlocal count
-        count += 1
+        count += size_of(value)
         if count > MAX_VALUES:
             raise too_many_values(at)
         if depth > MAX_DEPTH:

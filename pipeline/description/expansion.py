@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.description.building import Call, Stack
 from pipeline.description.conformance import choices_hint, unknown_kind
 from pipeline.description.diagnostics import Echo, Fault, Problem, as_text, quote
-from pipeline.description.document import Map
+from pipeline.description.document import Items, Map
 from pipeline.description.limits import MAX_DEPTH, MAX_LAYERS
 from pipeline.description.model import Position
 from pipeline.description.outline import Block, Outline, Step, blocks_too_deep, read_step, too_many_layers
@@ -37,10 +37,9 @@ class Expansion:
 
     def _step(self, step: Step, scope: Scope) -> Value:
         attempt = scope.environment.attempt
-        if not step.sound:
-            scope.doubtful.update(
-                as_text(value) for value in step.arguments.values() if not isinstance(value, list | dict)
-            )
+        if step.flawed or not step.sound:
+            scope.doubtful.update(as_text(each) for each in step.arguments.values() if isinstance(each, str | int))
+        if not step.sound or (step.flawed and step.kind not in KINDS):
             scope.doubtful.add(str(step.index))
             scope.unread.clear()
             return LOST
@@ -82,10 +81,10 @@ class Expansion:
         inputs, written = _inputs(step, scope, bool(enabled))
         defaults = self.stack.defaults.get(step.kind, {})
         stated = {key: defaults[key] for key in OPTIONS if defaults is not UNKNOWN and key in defaults}
-        stated |= {
-            key: scope.environment.settle(step.arguments, key, OPTIONS[key]) for key in OPTIONS if key in step.arguments
-        }
+        stated |= {key: _shared_key(step, key, scope, None) for key in OPTIONS if step.states(key)}
         call = Call(step, name, inputs, written, with_options(scope.options, stated))
+        if step.kind not in KINDS:
+            self._check_arguments(step, scope)
         if not enabled:
             return self._skip(call, scope)
         weights = _shared_key(step, "weights", scope, None)
@@ -96,12 +95,22 @@ class Expansion:
     def _skip(self, call: Call, scope: Scope) -> Value:
         return call.inputs[0] if "{}" in call.name else self.stack.pass_on(call, scope)
 
+    def _check_arguments(self, step: Step, scope: Scope) -> None:
+        block, spelt_right = self.outline.blocks[step.kind], True
+        for stated, shared in ((step.arguments, LAYER_KEYS | REPEAT_KEYS), (step.arguments.get("first", {}), {})):
+            for name in stated:
+                if block.sound and name not in block.params and name not in shared:
+                    hint = choices_hint(name, [*block.params, *shared], block.params)
+                    message = f"{quote(step.kind)} has no parameter {quote(name)}{hint}"
+                    self._complain("unknown-parameter", message, stated.key_at[name], scope)
+                    spelt_right = False
+        if not (block.sound and spelt_right):
+            raise Echo
+
     def _use_block(self, call: Call, scope: Scope, weights: Any) -> Value:
         step, environment = call.step, scope.environment
         block, arguments = self.outline.blocks[step.kind], step.arguments
-        if not block.sound:
-            raise Echo
-        given = _arguments(step, block, arguments, environment)
+        given = _arguments(block, arguments, environment)
         if "repeat" not in arguments and "{}" not in call.name:
             for key in ("first", "start"):
                 if key in arguments:
@@ -116,7 +125,7 @@ class Expansion:
             raise too_many_layers(step.position)
         if count == 0:
             return self._skip(call, scope)
-        first = _arguments(step, block, arguments.get("first", Map()), environment, shared_keys=False)
+        first = _arguments(block, arguments.get("first", Map()), environment)
         group = _tensor_names(call.name, weights, scope)
         value = call.inputs[0]
         for number in map(str, range(start, start + count)):
@@ -141,8 +150,7 @@ class Expansion:
         environment = Environment(self.context, dict(given), call.inputs[0].shape or UNKNOWN, uses)
         for name, default in block.params.items():
             if given.get(name) is None and default is None:
-                if UNKNOWN not in given.values():  # a misspelt parameter may be this one
-                    self._complain("missing-parameter", f"{step.kind} needs {quote(name)}", step.position, outer)
+                self._complain("missing-parameter", f"{step.kind} needs {quote(name)}", step.position, outer)
                 environment.params[name] = UNKNOWN
             elif given.get(name) is None:
                 environment.params.pop(name, None)
@@ -168,9 +176,9 @@ class Expansion:
 
 
 def _shared_key(step: Step, key: str, scope: Scope, default: Any) -> Any:
-    if key not in step.arguments:
+    if not step.states(key):
         return default
-    return scope.environment.settle(step.arguments, key, LAYER_KEYS[key], text=key != "if")
+    return scope.environment.settle(step.arguments, key, LAYER_KEYS[key], text=key in ("name", "from", "weights"))
 
 
 def _inputs(step: Step, scope: Scope, enabled: bool) -> tuple[list[Value], list[str]]:
@@ -180,7 +188,7 @@ def _inputs(step: Step, scope: Scope, enabled: bool) -> tuple[list[Value], list[
             return [], []
         return [scope.find("previous", step.position)], ["its input"]
     stated = _shared_key(step, "from", scope, None)
-    places = zip(stated, stated.at, strict=True) if isinstance(stated, list) else [(stated, step.arguments.at["from"])]
+    places = zip(stated, stated.at, strict=True) if isinstance(stated, Items) else [(stated, step.arguments.at["from"])]
     values: list[Value] = []
     names = []
     for name, at in places:
@@ -195,18 +203,12 @@ def _inputs(step: Step, scope: Scope, enabled: bool) -> tuple[list[Value], list[
     return values, names
 
 
-def _arguments(
-    step: Step, block: Block, stated: Map, environment: Environment, shared_keys: bool = True
-) -> dict[str, Any]:
-    given = {}
-    for name, value in stated.items():
-        if name in block.params:
-            given[name] = environment.attempt(environment.evaluate, value, stated.at[name])
-        elif not (shared_keys and (name in LAYER_KEYS or name in REPEAT_KEYS)):
-            known = [*block.params, *LAYER_KEYS, *REPEAT_KEYS] if shared_keys else block.params
-            message = f"{quote(step.kind)} has no parameter {quote(name)}{choices_hint(name, known, block.params)}"
-            raise Fault("unknown-parameter", message, stated.key_at[name])
-    return given
+def _arguments(block: Block, stated: Map, environment: Environment) -> dict[str, Any]:
+    return {
+        name: environment.attempt(environment.evaluate, value, stated.at[name])
+        for name, value in stated.items()
+        if name in block.params
+    }
 
 
 def _tensor_names(name: str, weights: Any, scope: Scope) -> TensorNames:

@@ -40,7 +40,7 @@ def compute(text: str, lookup: Callable[[str], Any]) -> int | float:
                 stack[-1] = term(stack[-1], right)
             except ZeroDivisionError:
                 raise BadExpression("it divides by zero") from None
-            if abs(stack[-1]) > sys.float_info.max:
+            if not -sys.float_info.max <= stack[-1] <= sys.float_info.max:
                 raise BadExpression("the result is too large")
         else:
             stack.append(term)

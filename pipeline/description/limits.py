@@ -9,3 +9,8 @@ MAX_LENGTH = 1_000  # characters of a path or an expression; entries of a parame
 MAX_WHOLE = 2**63  # a whole number, and the cells of a tensor
 MAX_LABEL_BYTES = 16 * 2**20
 MAX_PROBLEMS = 200
+
+
+def size_of(scalar: object) -> int:
+    """How many values it counts as. Long text counts as several, or aliases could multiply it without bound."""
+    return 1 + len(scalar) // 64 if isinstance(scalar, str) else 1

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.description.conformance import Route, unknown_kind
 from pipeline.description.diagnostics import Problem, Report, Stop, quote
-from pipeline.description.document import Items, Map
+from pipeline.description.document import Items, Map, as_map
 from pipeline.description.limits import MAX_DEPTH, MAX_LAYERS
 from pipeline.description.model import Position
 from pipeline.description.schema import LAYER_KEYS, REPEAT_KEYS
@@ -24,7 +24,18 @@ class Step:
     arguments: Map
     position: Position
     index: int
-    sound: bool = True  # false once a problem with it is reported
+    sound: bool = True  # false once a problem leaves it unclear what the step is, reads or is called
+    flawed: frozenset[str] = frozenset()  # other arguments with a problem; a misspelt one as what it probably meant
+
+    def mark(self, route: Route) -> None:
+        """Take note of a problem at this route from the step."""
+        if len(route) > 1 and route[1] not in ("name", "from", "if"):
+            self.flawed |= {str(route[1])}
+        else:
+            self.sound = False
+
+    def states(self, key: str) -> bool:
+        return key in self.arguments and key not in self.flawed
 
 
 @dataclass
@@ -41,10 +52,6 @@ def too_many_layers(at: Position) -> Stop:
 
 def blocks_too_deep(at: Position) -> Stop:
     return Stop("limit", f"blocks nest more than {MAX_DEPTH} deep", at)
-
-
-def as_map(value: Any) -> Map:
-    return value if isinstance(value, Map) else Map()
 
 
 def read_step(entry: Any, at: Position, index: int) -> Step:
@@ -102,10 +109,10 @@ class Outline:
 
     def mark_unsound(self, route: Route) -> None:
         match route:
-            case ("layers", int(index), *_):
-                self.steps[index].sound = False
-            case ("blocks", str(name), "layers", int(index), *_):
-                self.blocks[name].steps[index].sound = False
+            case ("layers", int(index), *rest):
+                self.steps[index].mark(tuple(rest))
+            case ("blocks", str(name), "layers", int(index), *rest):
+                self.blocks[name].steps[index].mark(tuple(rest))
             case ("blocks", str(name), *_):
                 self.blocks[name].sound = False
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,8 +12,9 @@ import yaml
 
 from pipeline.description.diagnostics import Note, Problem, Report, Stop, quote
 from pipeline.description.document import Items, Map, too_deep, too_many_values
-from pipeline.description.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
+from pipeline.description.limits import MAX_BYTES, MAX_DEPTH, MAX_LENGTH, MAX_VALUES, size_of
 from pipeline.description.model import Position
+from pipeline.errors import UsageError
 
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _WORDS = {"": None, "~": None} | {
@@ -69,7 +71,7 @@ def parse_file(path: Path, report: Report) -> tuple[Any, Position]:
     if len(data) > MAX_BYTES:
         raise Stop("limit", f"the file is larger than {MAX_BYTES // 2**20} MiB", Position(name, 1, 1))
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = decode(data)
     except UnicodeDecodeError as error:
         position = _end_of(name, error.object[: error.start].decode(error.encoding, "replace"))
         raise Stop("encoding", "the file is not UTF-8 or UTF-16 text; save it as UTF-8", position) from None
@@ -77,6 +79,19 @@ def parse_file(path: Path, report: Report) -> tuple[Any, Position]:
         message = f"the control character U+{ord(control[0]):04X} cannot be in a YAML file"
         raise Stop("encoding", message, _end_of(name, text[: control.start()]))
     return _Builder(name, text, report).build()
+
+
+def parse_value(text: str) -> Any:
+    """One value, such as `0.5` or `[3, 3]`, read as it would be in a file."""
+    try:
+        return _Builder(text, text, Report()).build()[0]
+    except (Stop, yaml.YAMLError, UnicodeError):
+        raise UsageError(f"{quote(text)} is not a YAML value") from None
+
+
+def decode(data: bytes) -> str:
+    """JSON and YAML tell UTF-8, UTF-16 and UTF-32 apart in the same way."""
+    return data.decode(json.detect_encoding(data))
 
 
 def _end_of(name: str, text: str) -> Position:
@@ -94,7 +109,7 @@ class _Anchor:
 class _Builder:
     def __init__(self, name: str, text: str, report: Report) -> None:
         self.name, self.lines, self.report = name, _LINE_BREAK.split(text), report
-        self.next_event = yaml.CSafeLoader(text).get_event
+        self.next_event: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         self.anchors: dict[str, _Anchor | None] = {}  # None while the anchored value is being read
         self.count = 0
         self.deepest = 0
@@ -172,7 +187,7 @@ class _Builder:
         if event.tag not in _TAGS:
             raise Stop("syntax", f"the tag {quote(event.tag.replace(_CORE, '!!'))} has no meaning in a model file", at)
         if isinstance(event, yaml.ScalarEvent):
-            self.grow(1, 0, at)
+            self.grow(size_of(event.value), 0, at)
             is_text = event.tag in _TEXT_TAGS if event.tag else event.style
             return event.value if is_text else plain_scalar(event.value)
         self.grow(1, depth, at)
@@ -191,6 +206,9 @@ class _Builder:
             key_at = self.position(key.start_mark)
             if not isinstance(key, yaml.ScalarEvent):
                 raise Stop("syntax", "a key must be a name, not a list, a mapping or an alias", key_at)
+            if len(key.value) > MAX_LENGTH:
+                raise Stop("limit", f"a key is longer than {MAX_LENGTH:,} characters", key_at)
+            self.count += size_of(key.value) - 1
             if key.anchor:
                 self.anchors[key.anchor] = _Anchor(key.value, 1, 0)
             event = self.next_event()

@@ -8,6 +8,7 @@ from pipeline.description.diagnostics import Echo, Fault, as_text, quote
 from pipeline.description.document import Map
 from pipeline.description.limits import MAX_LABEL_BYTES
 from pipeline.description.model import Image, Input, Output, Position
+from pipeline.description.parsing import decode
 from pipeline.description.schema import INPUT, OUTPUT
 from pipeline.description.scope import Scope
 from pipeline.description.values import Environment
@@ -97,8 +98,8 @@ def _labels(stated: Any, folder: Path, at: Position) -> tuple[str, ...]:
             raise Fault("labels", f"there is no file {quote(stated)} in {folder}", at)
         if path.stat().st_size > MAX_LABEL_BYTES:
             raise Fault("limit", f"{quote(stated)} is larger than {MAX_LABEL_BYTES // 2**20} MiB", at)
-        return tuple(line.strip() for line in path.read_text("utf-8-sig").rstrip().split("\n"))
+        return tuple(line.strip() for line in decode(path.read_bytes()).rstrip().splitlines())
     except OSError as error:
         raise Fault("labels", f"cannot read {quote(stated)}: {error.strerror}", at) from None
     except UnicodeDecodeError:
-        raise Fault("labels", f"{quote(stated)} is not UTF-8 text; save it as UTF-8", at) from None
+        raise Fault("labels", f"{quote(stated)} is not UTF-8 or UTF-16 text; save it as UTF-8", at) from None

@@ -10,10 +10,10 @@ from pipeline.description import ports, schema
 from pipeline.description.building import Stack
 from pipeline.description.conformance import Route, choices_hint
 from pipeline.description.diagnostics import Fault, InvalidModel, Problem, Report, Stop, as_text, quote
-from pipeline.description.document import Map, from_python
+from pipeline.description.document import Map, as_map, from_python
 from pipeline.description.expansion import Expansion
 from pipeline.description.model import Input, Model, Options, Output, Position, WeightsSource
-from pipeline.description.outline import Outline, as_map
+from pipeline.description.outline import Outline
 from pipeline.description.parsing import parse_file
 from pipeline.description.scope import LOST, Entry, Scope, TensorNames, Value
 from pipeline.description.suggestions import did_you_mean
@@ -79,6 +79,8 @@ def locate(source: str | os.PathLike[str]) -> Path:
     if not os.path.exists(name):
         hint = did_you_mean(name, shipped_models()) or f"; the shipped models are {', '.join(shipped_models())}"
         raise Stop("file", f"there is no such file or shipped model{hint}", Position(name, 1, 1))
+    if name.lower().endswith(".onnx"):
+        raise Stop("file", "this is an ONNX model; `pipeline import` writes its description", Position(name, 1, 1))
     return Path(name)
 
 

@@ -10,10 +10,13 @@ from pipeline.description.outline import Outline
 
 def warn_of_dead_ends(stack: Stack, inputs: Mapping[str, Position], outputs: Sequence[Output], report: Report) -> None:
     """Only the last layer of a branch that leads nowhere is named: those before it would be echoes."""
-    read = {port.source for port in outputs}.union(*(layer.inputs for layer in stack.layers))
+    read = {port.source for port in outputs}
+    for layer in reversed(stack.layers):
+        if layer.path in read or layer.path not in stack.switched_off:
+            read.update(layer.inputs)
     read |= {stack.parts[path] for path in read & stack.parts.keys()}
     for layer in stack.layers:
-        if stack.parts.get(layer.path, layer.path) not in read:
+        if stack.parts.get(layer.path, layer.path) not in read and layer.path not in stack.switched_off:
             message = "no output needs this layer, so it never runs; name it in a `from` or in `outputs`"
             report.add(Problem("unused-layer", message, layer.position), layer.uses)
     for name, at in inputs.items():

@@ -9,7 +9,7 @@ from pipeline.description import expressions
 from pipeline.description.conformance import Checker
 from pipeline.description.diagnostics import Echo, Fault, Report, Stop, quote
 from pipeline.description.document import Items, Map, too_deep
-from pipeline.description.limits import MAX_DEPTH, MAX_EVALUATIONS
+from pipeline.description.limits import MAX_DEPTH, MAX_EVALUATIONS, size_of
 from pipeline.description.model import FUSIONS, Options, Position
 from pipeline.description.parsing import plain_scalar
 from pipeline.description.schema import Schema
@@ -70,12 +70,13 @@ class Environment:
 
     def evaluate(self, value: Any, at: Position, text: bool = False, depth: int = 0) -> Any:
         """A value with nothing to work out is returned itself. Where `text` is expected, there is no arithmetic."""
-        self.context.spend(1, at)
+        self.context.spend(size_of(value), at)
         if depth > MAX_DEPTH:
             raise too_deep(at)
         if isinstance(value, str):
             if parameter := _PARAMETER.fullmatch(value):
                 found = self.lookup(parameter[1], at)
+                self.context.spend(size_of(found) - 1, at)
                 # Walking a list again charges its size, so that lists of lists of lists cannot grow unnoticed.
                 return found if isinstance(found, str) else self.evaluate(found, at, True, depth)
             return self._compute(value, at) if not text and _EXPRESSION.search(value) else value
