@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Params, Shape, Tensors, TensorSpec, along, require_channels
 from pipeline.layers.parameters import COUNT, EPS, REQUIRED, Flag, ListOf, Number, Parameter
 

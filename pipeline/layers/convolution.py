@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, TensorSpec, along, show
 from pipeline.layers.parameters import BIAS, COUNT, REQUIRED, Either, ListOf, Parameter, Whole, Word
 from pipeline.layers.window import DILATION, KERNEL, PAD, STRIDE, Window, pair, planar, resolve_window

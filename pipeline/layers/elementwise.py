@@ -8,8 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, show
 from pipeline.layers.parameters import Number, Parameter
 
@@ -94,7 +93,7 @@ KINDS = (
         (_number("alpha", 1.0, "The factor for negative values."),),
     ),
     Function("sigmoid", "1 / (1 + exp(−x)).", "sigmoid_N(x)", _sigmoid),
-    Function("tanh", "The hyperbolic tangent.", "tanh_N(x)", np.tanh),
+    Function("tanh", "The hyperbolic tangent.", "tanh_N(x)", lambda x: np.tanh(x)),
     Function("silu", "x × sigmoid(x).", "x * sigmoid_N(x)", lambda x: x * _sigmoid(x)),
     Function(
         "gelu",
@@ -126,19 +125,19 @@ KINDS = (
         lambda x, scale, shift: x * scale + shift,
         (_number("scale", 1.0, "The factor."), _number("shift", 0.0, "Added after scaling.")),
     ),
-    Function("abs", "|x|.", "x < 0.0f ? -x : x", np.abs),
-    Function("square", "x².", "x * x", np.square),
-    Function("sqrt", "√x.", "sqrt(x)", np.sqrt),
-    Function("exp", "e to the x.", "exp_N(x)", np.exp),
-    Function("log", "The natural logarithm.", "log_N(x)", np.log),
+    Function("abs", "|x|.", "x < 0.0f ? -x : x", lambda x: np.abs(x)),
+    Function("square", "x².", "x * x", lambda x: np.square(x)),
+    Function("sqrt", "√x.", "sqrt(x)", lambda x: np.sqrt(x)),
+    Function("exp", "e to the x.", "exp_N(x)", lambda x: np.exp(x)),
+    Function("log", "The natural logarithm.", "log_N(x)", lambda x: np.log(x)),
     Function("erf", "The error function.", "erf_N(x)", _erf),
-    Function("negate", "−x.", "-x", np.negative),
+    Function("negate", "−x.", "-x", lambda x: np.negative(x)),
     Function("reciprocal", "1 / x.", "1.0f / x", lambda x: 1 / x),
-    Binary("add", "x + y.", "x + y", np.add),
-    Binary("sub", "x − y.", "x - y", np.subtract),
-    Binary("mul", "x × y.", "x * y", np.multiply),
-    Binary("div", "x / y.", "x / y", np.divide),
-    Binary("maximum", "The larger of x and y.", "larger_N(x, y)", np.maximum),
-    Binary("minimum", "The smaller of x and y.", "-larger_N(-x, -y)", np.minimum),
-    Binary("pow", "x to the y.", "pow(x, y)", np.power),
+    Binary("add", "x + y.", "x + y", lambda x, y: np.add(x, y)),
+    Binary("sub", "x − y.", "x - y", lambda x, y: np.subtract(x, y)),
+    Binary("mul", "x × y.", "x * y", lambda x, y: np.multiply(x, y)),
+    Binary("div", "x / y.", "x / y", lambda x, y: np.divide(x, y)),
+    Binary("maximum", "The larger of x and y.", "larger_N(x, y)", lambda x, y: np.maximum(x, y)),
+    Binary("minimum", "The smaller of x and y.", "-larger_N(-x, -y)", lambda x, y: np.minimum(x, y)),
+    Binary("pow", "x to the y.", "pow(x, y)", lambda x, y: np.power(x, y)),
 )

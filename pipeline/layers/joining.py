@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, resolve_axis, show
 from pipeline.layers.parameters import COUNT, REQUIRED, ListOf, Parameter, Whole
 

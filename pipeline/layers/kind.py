@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
+from pipeline.layers.deferred import Array, np
 from pipeline.layers.parameters import Parameter
 
 Shape = tuple[int, ...]
 Params = Mapping[str, Any]
-Array = NDArray[Any]
 Tensors = Mapping[str, Array]
 
 

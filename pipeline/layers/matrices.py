@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from pipeline.layers.convolution import with_bias
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, TensorSpec, resolve_axis, show
 from pipeline.layers.parameters import BIAS, COUNT, REQUIRED, Parameter, Whole
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from pipeline.layers.channelwise import BETA, GAMMA, Channelwise, gamma_and_beta, scale_and_shift
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import (
     Array,
     Kind,

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors
 from pipeline.layers.parameters import PAIR, Flag, Parameter
 from pipeline.layers.window import DILATION, KERNEL, PAD, Window, planar, resolve_window

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import (
     Array,
     Kind,

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, resolve_axes, show
 from pipeline.layers.normalization import AXIS, AlongAxes
 from pipeline.layers.parameters import Flag, Parameter, Whole

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Kind, Misfit, Params, Shape, Tensors, along, require_rank, show
 from pipeline.layers.parameters import PAIR, Either, ListOf, Number, Parameter, Whole, Word
 from pipeline.layers.window import CELLS, pair, stated_padding

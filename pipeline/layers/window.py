@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from pipeline.layers.deferred import np
 from pipeline.layers.kind import Array, Misfit, Params, Shape, require_rank, show
 from pipeline.layers.parameters import PAIR, REQUIRED, Either, ListOf, Parameter, Whole, Word
 
