@@ -52,7 +52,7 @@ def yaml_files(path: str | os.PathLike[str]) -> list[str]:
     for parent, folders, files in os.walk(path, onerror=lambda error: found.append(error.filename)):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         names = sorted(name for name in files if name.lower().endswith(SUFFIXES) and not name.startswith("."))
-        found += [os.path.join(parent, name) for name in names]
+        found.extend(os.path.join(parent, name) for name in names)
     return found
 
 

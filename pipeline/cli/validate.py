@@ -1,5 +1,6 @@
 """`pipeline validate`"""
 
+import gc
 import os
 import sys
 from collections import Counter
@@ -41,6 +42,7 @@ def command(paths: tuple[str, ...], weights: str | None, form: str, strict: bool
         paths, weights = (weights, *paths), OWN_WEIGHTS
     if not paths:
         raise click.UsageError("name at least one model file or folder")
+    gc.set_threshold(100_000)  # nearly all that a check allocates stays alive until it ends
     # An empty folder stays in the list, to be reported.
     files = dict.fromkeys(file for path in paths for file in yaml_files(path) or [path])
     problems = [each for file in files for each in validate(file, weights=weights or weights is not None, **settings)]

@@ -59,6 +59,9 @@ class Checker:
             self._passed.add(seen)
         return errors
 
+    def accepts(self, value: Any, schema: Schema) -> bool:
+        return not self._errors(value, schema)
+
     def flaws(self, value: Any, schema: Schema, at: Position, name: str) -> Iterator[Flaw]:
         """`name` is what messages call the value itself."""
         for error in self._errors(value, schema):

@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from pipeline.description.diagnostics import Stop, as_text
 from pipeline.description.limits import MAX_DEPTH, MAX_VALUES, size_of
 from pipeline.description.model import Position
@@ -64,7 +62,7 @@ def from_python(data: Any, name: str) -> Any:
             raise too_many_values(at)
         if depth > MAX_DEPTH:
             raise too_deep(at)
-        if isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "tolist"):  # NumPy's arrays and scalars
             value = value.tolist()
         if isinstance(value, Mapping):
             entries = Map()

@@ -17,8 +17,13 @@ EXPRESSION = r"\$|^[-+*/(). ]*[0-9][-+*/(). 0-9eE]*$"
 PARAMETER_NAME = r"(?:[A-Za-z_]|[^\x00-\xa0])(?:[A-Za-z_0-9]|[^\x00-\xa0])*"
 
 _TOKEN = re.compile(rf"\${PARAMETER_NAME}|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|//|\*\*|\w+|\S")
+_LARGEST = int(sys.float_info.max)
 _SUMS = {"+": operator.add, "-": operator.sub}
-_PRODUCTS = {"*": operator.mul, "/": Fraction, "//": operator.floordiv}
+_PRODUCTS: dict[str, Any] = {
+    "*": operator.mul,
+    "/": lambda a, b: Fraction(a, b) if a % b else a // b,
+    "//": operator.floordiv,
+}
 
 Exact = int | Fraction
 Term = Exact | str | Callable[[Any, Any], Exact]  # a number, a parameter's name, or an operation on the two before
@@ -40,10 +45,12 @@ def compute(text: str, lookup: Callable[[str], Any]) -> int | float:
                 stack[-1] = term(stack[-1], right)
             except ZeroDivisionError:
                 raise BadExpression("it divides by zero") from None
-            if not -sys.float_info.max <= stack[-1] <= sys.float_info.max:
+            if not -_LARGEST <= stack[-1] <= _LARGEST:
                 raise BadExpression("the result is too large")
         else:
             stack.append(term)
+    if isinstance(stack[0], int):
+        return stack[0]
     # A ratio such as 1/3 that went through a parameter has been rounded; three of it is still whole.
     result, whole = float(stack[0]), round(stack[0])
     return whole if math.isclose(result, whole, rel_tol=1e-14) else result

@@ -11,7 +11,7 @@ DTYPES = ("f32", "f16", "bf16")
 FUSIONS = ("batch_norm", "activation", "residual", "pad", "chains")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed; `frozen` would make each of a file's many slower to build
 class Position:
     """Counted from 1. A Python mapping has no lines: there both numbers are 0, and `file` spells out the keys."""
 

@@ -105,7 +105,7 @@ class Environment:
         """The value under `key`. The schema has passed it as written; what it works out to must pass too."""
         written, at = holder[key], holder.at[key]
         value = self.evaluate(written, at, text)
-        if value is not written:
+        if value is not written and not self.context.checker.accepts(value, schema):
             self.require(value, schema, at, quote(key), f" (from {quote(written)})" if isinstance(written, str) else "")
         return value
 
@@ -130,13 +130,13 @@ class Environment:
 
 def canonical(value: Any, type_: ValueType, batch: int) -> Any:
     """A checked value as a kind takes it: plain ints and floats, tuples, and a number for `batch`."""
+    if value is None or isinstance(value, str | bool):
+        return batch if value == "batch" else value
     options = type_.options if isinstance(type_, Either) else (type_,)
     if isinstance(value, list):
         item = next(option.item for option in options if isinstance(option, ListOf))
         return tuple(canonical(each, item, batch) for each in value)
-    if value is None or isinstance(value, str | bool):
-        return batch if value == "batch" else value
-    return float(value) if any(isinstance(option, Number) for option in options) else int(value)
+    return float(value) if Number in map(type, options) else int(value)
 
 
 def with_options(options: Options, stated: dict[str, Any]) -> Options:
