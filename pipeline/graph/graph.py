@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pipeline.description.model import Options
@@ -28,6 +28,9 @@ class Node:
     def reads(self) -> Iterator[str]:
         yield from self.inputs
         yield from (name for step in self.epilogue for name in step.inputs if name != RUNNING)
+
+    def as_step(self, running: str) -> "Node":
+        return replace(self, inputs=tuple(RUNNING if name == running else name for name in self.inputs))
 
 
 RUNNING = ""  # no layer has this name
@@ -63,3 +66,14 @@ class Graph:
         """How many times each value is read, counting the caller's reading of an output."""
         reads = Counter(name for node in self.nodes for name in node.reads())
         return reads + Counter(port.value for port in self.outputs)
+
+
+def obstacle(graph: Graph, before: Node, after: Node, fusion: str) -> str:
+    """Why the value between two nodes has to be stored, or nothing."""
+    if fusion not in before.options.fusions & after.options.fusions:
+        return f"the {fusion} fusion is switched off"
+    if graph.readers[before.name] > after.inputs.count(before.name):
+        return f"{before.name} has another reader"
+    if (before.options.layout, before.options.dtype) != (after.options.layout, after.options.dtype):
+        return f"{before.name} has another layout or type"
+    return ""

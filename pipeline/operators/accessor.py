@@ -97,12 +97,18 @@ class Accessor:
     def width(self) -> int:
         return self.vectors.width
 
+    @property
+    def scalar(self) -> str:
+        return C_TYPES[self._dtype]
+
     def index(self, *coordinates: str | int) -> str:
         return index(self.vectors.axes, *coordinates)
 
     def load(self, *coordinates: str | int) -> str:
         """Lanes past the end of the axis are 0."""
-        bits = self.read(*coordinates)
+        return self.widen(self.read(*coordinates))
+
+    def widen(self, bits: str) -> str:
         return bits if self._dtype in ("f32", "i32") else f"widen_{self._dtype}_{self.width}({bits})"
 
     def read(self, *coordinates: str | int) -> str:
@@ -118,7 +124,7 @@ class Accessor:
         argument = self.argument
         last = self.shape[self.vectors.along] - self.vectors.tail if self.vectors.tail else 0
         return "".join(
-            _define(verb, self._name(verb), argument.qualifiers, C_TYPES[self._dtype], self.vectors, last)
+            _define(verb, self._name(verb), argument.qualifiers, self.scalar, self.vectors, last)
             for verb in sorted(self.used)
         )
 

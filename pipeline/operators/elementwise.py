@@ -3,7 +3,7 @@
 from pipeline.errors import ModelError
 from pipeline.layers.kind import show
 from pipeline.operators.body import BodyWriter
-from pipeline.operators.epilogue import Epilogue, as_step, epilogue_of, steps_of
+from pipeline.operators.epilogue import Epilogue, epilogue_of, steps_of
 from pipeline.operators.operator import Draft
 from pipeline.operators.tensor import Tensor, divide_up
 from pipeline.operators.tiling import item_choices, tile_items, vector_width
@@ -12,7 +12,7 @@ from pipeline.operators.tiling import item_choices, tile_items, vector_width
 def configure_elementwise(draft: Draft) -> None:
     node, output = draft.node, draft.output
     main = next((name for name in node.inputs if draft.operands[name].shape == output.shape), node.inputs[0])
-    epilogue = epilogue_of(draft, *steps_of(draft, as_step(node, main)))
+    epilogue = epilogue_of(draft, *steps_of(draft, node.as_step(main)))
     draft.flops = output.size * len(epilogue.steps)
     apply(draft, draft.operands[main].broadcast(output.shape), epilogue)
 
@@ -38,7 +38,7 @@ def copy(draft: Draft, source: Tensor, destination: Tensor) -> None:
 
 def apply(draft: Draft, source: Tensor, epilogue: Epilogue, method: str = "elementwise") -> None:
     target, output = draft.target, epilogue.output
-    in_place = _in_place_pairs(source, epilogue)
+    in_place = epilogue.in_place(source)
     source, epilogue = _as_matrices(source, epilogue)
     rows, length = source.shape
     width = vector_width(target, length, output.dtype)
@@ -50,16 +50,6 @@ def apply(draft: Draft, source: Tensor, epilogue: Epilogue, method: str = "eleme
     writer = BodyWriter(target)
     values = {"source": writer.bind("source", source, 1, width), "epilogue": epilogue.bind(writer, 1, width)}
     draft.launches.append(writer.write("elementwise.cl", extent, tile, values, in_place=in_place))
-
-
-def _in_place_pairs(source: Tensor, epilogue: Epilogue) -> tuple[tuple[Tensor, Tensor], ...]:
-    output, *inputs = (*epilogue.tensors(), source)
-    return tuple(
-        (tensor, output)
-        for tensor in inputs
-        if (tensor.axes, tensor.dtype, tensor.offset) == (output.axes, output.dtype, output.offset)
-        and all(other == tensor for other in inputs if other.storage is tensor.storage)
-    )
 
 
 def _as_matrices(source: Tensor, epilogue: Epilogue) -> tuple[Tensor, Epilogue]:

@@ -1,7 +1,7 @@
 """Element-wise work on a result before it is stored. Every kernel ends in one; alone, it is the element-wise kernel."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pipeline.graph.graph import RUNNING, Node
 from pipeline.layers import KINDS
@@ -39,6 +39,17 @@ class Epilogue:
             for step in self.steps
         )
         return Epilogue(change(self.output), tuple(steps))
+
+    def in_place(self, aligned: Tensor | None = None, others: tuple[Tensor, ...] = ()) -> tuple[tuple[Tensor, Tensor], ...]:
+        """The inputs that the output may overwrite. `aligned` is read as they are; `others` are read in any order."""
+        output, *inputs = (*self.tensors(), *filter(None, [aligned]))
+        return tuple(
+            (tensor, output)
+            for tensor in inputs
+            if (tensor.axes, tensor.dtype, tensor.offset) == (output.axes, output.dtype, output.offset)
+            and all(other == tensor for other in inputs if other.storage is tensor.storage)
+            and all(other.storage is not tensor.storage for other in others)
+        )
 
     def bind(self, writer: BodyWriter, along: int, width: int) -> "BoundEpilogue":
         output = writer.bind("result", self.output, along, width, writes=True)
@@ -98,5 +109,5 @@ def epilogue_of(draft: Draft, *first: Step) -> Epilogue:
     return Epilogue(draft.output, (*first, *fused))
 
 
-def as_step(node: Node, running: str) -> Node:
-    return replace(node, inputs=tuple(RUNNING if name == running else name for name in node.inputs))
+def biased(draft: Draft, bias: Tensor | None, axis: int = 1) -> Epilogue:
+    return epilogue_of(draft, *([per_channel("x + bias", {"bias": bias}, draft.output, (axis,))] if bias else []))

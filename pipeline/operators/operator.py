@@ -1,12 +1,12 @@
 """Configured operators, and the draft that each family of operators fills in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.graph.graph import Node
 from pipeline.operators.body import Body
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import Tensor
+from pipeline.operators.tensor import Storage, Tensor
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Operator:
     def method(self) -> str:
         return self.choice.method
 
+    def storages(self) -> Iterator[Storage]:
+        yield self.output.storage
+        yield from (argument.tensor.storage for body in (*self.prepare, *self.launches) for argument in body.arguments)
+
     @property
     def traffic(self) -> int:
         """Bytes read and written, counting each tensor once for each launch that uses it."""
@@ -78,6 +82,7 @@ class Draft:
     target: Target
     chooser: Chooser
     strip: int = 0  # in a chain, the most lines (rows of an image) that one call of the body computes
+    calls: int = 1  # in a chain, how many calls of the body make the whole output
     choice: Choice = Choice("view")
     prepare: list[Body] = field(default_factory=list)
     launches: list[Body] = field(default_factory=list)

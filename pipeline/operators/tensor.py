@@ -92,6 +92,10 @@ class Tensor:
         dtype, kind = ("i32", np.int32) if values.dtype.kind == "i" else ("f32", np.float32)
         return cls.new("table", role, values.shape, dtype, content=np.ascontiguousarray(values, kind))
 
+    @classmethod
+    def zeros(cls, count: int, dtype: str) -> "Tensor":
+        return cls.new("zeros", "constant", (count,), dtype, content=np.zeros(count * ITEM_BYTES[dtype], np.uint8))
+
     @property
     def shape(self) -> Shape:
         return tuple(math.prod(mode.size for mode in axis) for axis in self.axes)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pipeline.layers.window import Window, planar
 from pipeline.operators.body import BodyWriter
-from pipeline.operators.epilogue import Epilogue, Step, epilogue_of, per_channel
+from pipeline.operators.epilogue import Epilogue, Step, biased, epilogue_of
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, divide_up, round_up
 from pipeline.operators.tiling import tile_items, vector_width
@@ -20,9 +20,8 @@ def configure_depthwise(draft: Draft) -> None:
     bias = fold(draft, weight)
     packed = Tensor.new("weights", "constant", (1, round_up(channels, 16), window.taps), order=(0, 2, 1))
     pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
-    steps = [per_channel("x + bias", {"bias": bias}, draft.output)] if bias else []
     draft.flops = 2 * draft.output.size * window.taps
-    _slide(draft, draft.inputs[0], window, epilogue_of(draft, *steps), "depthwise", packed.merge([1], [2]))
+    _slide(draft, draft.inputs[0], window, biased(draft, bias), "depthwise", packed.merge([1], [2]))
 
 
 def configure_pool(draft: Draft) -> None:

@@ -40,11 +40,15 @@ _TRIPLE_OFFSET, _CPU_OFFSET = 632, 640  # of two `char *` in the bundled build's
 
 
 @once
-def cpu_generation() -> bytes:
+def cpu_flags() -> set[str]:
     flags: set[str] = set()
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         flags.update(next((line for line in lines if line.startswith("flags")), "").split())
-    return next(name for name, needed in GENERATIONS.items() if needed <= flags)
+    return flags
+
+
+def cpu_generation() -> bytes:
+    return next(name for name, needed in GENERATIONS.items() if needed <= cpu_flags())
 
 
 def name_unknown_cpu(device: cl.Device) -> None:

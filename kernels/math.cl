@@ -1,0 +1,141 @@
+{# Functions of a vector of floats. N stands for its width; only the functions that are called are defined.
+   All of them keep a NaN. A CPU driver's own transcendental functions work lane by lane, so a CPU gets polynomials. #}
+
+{% macro polynomial(x, coefficients) %}
+{% for coefficient in coefficients[:-1] %}{{ literal(coefficient) }} + {{ x }} * ({% endfor %}{{ literal(coefficients[-1]) }}{{ ")" * (coefficients | length - 1) }}
+{%- endmacro %}
+
+{% macro at_least(width, target) %}
+INLINE floatN at_least_N(floatN x, floatN low) { return x < low ? low : x; }
+{% endmacro %}
+
+{% macro clip(width, target) %}
+INLINE floatN clip_N(floatN x, floatN low, floatN high) {
+    x = at_least_N(x, low);
+    return x > high ? high : x;
+}
+{% endmacro %}
+
+{% macro larger(width, target) %}
+INLINE floatN larger_N(floatN x, floatN y) { return x != x ? x : x > y ? x : y; }
+{% endmacro %}
+
+{% macro blend(width, target) %}
+INLINE floatN blend_N(floatN x, floatN y, float share) { return x * (1.0f - share) + y * share; }
+{% endmacro %}
+
+{% macro across_sum(width, target) %}
+INLINE float across_sum_N(floatN x) { return {{ "across_sum_%d" % (width // 2) if width > 2 }}(x.lo + x.hi); }
+{% endmacro %}
+
+{% macro across_max(width, target) %}
+INLINE float across_max_N(floatN x) { return {{ "across_max_%d" % (width // 2) if width > 2 }}(larger_{{ width // 2 }}(x.lo, x.hi)); }
+{% endmacro %}
+
+{# 1 / x for an x of at least 1. #}
+{% macro inverse(width, target) %}
+INLINE floatN inverse_N(floatN x) {
+{% if "ptx" in target.features %}
+    return {{ each_lane("quick_inverse", width) }};
+{% else %}
+    return 1.0f / x;
+{% endif %}
+}
+{% endmacro %}
+
+{% macro each_lane(function, width) %}
+(floatN)({% for i in range(width) %}{{ function }}({{ lane("x", i, width) }}){{ ", " if not loop.last }}{% endfor %})
+{%- endmacro %}
+
+{% macro exp(width, target) %}
+INLINE floatN exp_N(floatN x) {
+{% if target.is_cpu %}
+    // x = n log 2 + r. Adding 1.5 × 2²³ rounds to a whole number, and leaves it in the low bits.
+    const floatN limited = clip_N(x, -86.5f, 89.0f), shifted = limited * 1.44269504f + 12582912.0f;
+    const floatN n = shifted - 12582912.0f, r = n * 2.12194440e-4f + (n * -0.693359375f + limited);
+    // Twice the series times half the power, so that 2¹²⁸ is never formed.
+    const floatN twice = {{ polynomial("r", [2, 2, 1, 2 / 6, 2 / 24, 2 / 120, 2 / 720]) }};
+    return x < -86.5f ? (floatN)(0.0f) : twice * as_floatN((as_uintN(shifted) + 126u) << 23);
+{% elif "ptx" in target.features %}
+    return {{ each_lane("quick_exp", width) }};
+{% else %}
+    return exp(x);
+{% endif %}
+}
+{% endmacro %}
+
+{% macro expm1(width, target) %}
+INLINE floatN expm1_N(floatN x) {
+    return x * x < 0.0625f ? x * ({{ polynomial("x", [1, 1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720]) }}) : exp_N(x) - 1.0f;
+}
+{% endmacro %}
+
+{% macro log(width, target) %}
+INLINE floatN log_N(floatN x) {
+{% if target.is_cpu %}
+    // x = m 2ⁿ with m within √2 of 1, and log m = 2 atanh s. A subnormal x is first made normal.
+    const uintN bits = as_uintN(x < FLT_MIN ? x * 0x1p23f : x) + (0x3f800000u - 0x3f3504f3u);
+    const floatN n = as_floatN(bits >> 23 | 0x4b000000u) - (x < FLT_MIN ? (floatN)(0x1p23f + 150) : (floatN)(0x1p23f + 127));
+    const floatN m = as_floatN((bits & 0x7fffffu) + 0x3f3504f3u), s = (m - 1.0f) / (m + 1.0f), square = s * s;
+    const floatN y = n * 0.693147181f + s * ({{ polynomial("square", [2, 2 / 3, 2 / 5, 2 / 7, 2 / 9]) }});
+    return x > 0.0f ? (x < INFINITY ? y : x) : x == 0.0f ? (floatN)(-INFINITY) : (floatN)(NAN);
+{% else %}
+    return log(x);
+{% endif %}
+}
+{% endmacro %}
+
+{% macro sigmoid(width, target) %}
+INLINE floatN sigmoid_N(floatN x) { return inverse_N(1.0f + exp_N(-x)); }
+{% endmacro %}
+
+{% macro tanh(width, target) %}
+INLINE floatN tanh_N(floatN x) {
+    const floatN square = x * x;
+    return square < 0.04f ? x * ({{ polynomial("square", [1, -1 / 3, 2 / 15, -17 / 315]) }}) : 2.0f * sigmoid_N(2.0f * x) - 1.0f;
+}
+{% endmacro %}
+
+{# The normal distribution's mass beyond |x|: a least-squares fit, with a relative error of 7e-7. #}
+{% macro normal_tail(width, target) %}
+INLINE floatN normal_tail_N(floatN x) {
+    const floatN t = inverse_N(1.0f + 0.265f * as_floatN(as_uintN(x) & 0x7fffffffu));
+    return exp_N(-0.5f * x * x) * t * ({{ polynomial("t", [0.105599242, 0.107845128, 0.0829017092, 0.142612945, -0.0665314494, 0.195393224, -0.0678211241]) }});
+}
+{% endmacro %}
+
+{% macro normal_cdf(width, target) %}
+INLINE floatN normal_cdf_N(floatN x) {
+    const floatN tail = normal_tail_N(x);
+    return x < 0.0f ? tail : 1.0f - tail;
+}
+{% endmacro %}
+
+{% macro erf(width, target) %}
+INLINE floatN erf_N(floatN x) {
+    const floatN square = x * x, size = 1.0f - 2.0f * normal_tail_N(x * M_SQRT2_F);
+    return square < 0.09f ? M_2_SQRTPI_F * x * ({{ polynomial("square", [1, -1 / 3, 1 / 10, -1 / 42]) }}) : x < 0.0f ? -size : size;
+}
+{% endmacro %}
+
+{% macro softplus(width, target) %}
+INLINE floatN softplus_N(floatN x) {
+    const floatN e = exp_N(x < 0.0f ? x : -x);
+    return at_least_N(x, 0.0f) + (e < 0.03f ? e * ({{ polynomial("e", [1, -1 / 2, 1 / 3, -1 / 4]) }}) : log_N(1.0f + e));
+}
+{% endmacro %}
+
+{% macro mish(width, target) %}
+INLINE floatN mish_N(floatN x) {
+    const floatN e = exp_N(x > 20.0f ? (floatN)(20.0f) : x), grown = e * (e + 2.0f);
+    return x * grown * inverse_N(grown + 2.0f);
+}
+{% endmacro %}
+
+{# Adds the dot product of a pair of bf16 values with each lane's pair. #}
+{% macro dot_bf16(width, target) %}
+INLINE floatN dot_bf16_N(uint pair, floatN pairs, floatN sums) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"((floatN)(as_float(pair))), "v"(pairs));
+    return sums;
+}
+{% endmacro %}

@@ -1,0 +1,92 @@
+"""Convolutions as matrix products: direct, through a column buffer, or by Winograd's transforms."""
+
+from dataclasses import replace
+
+from pipeline.layers.kind import Params
+from pipeline.layers.window import Window, planar
+from pipeline.operators.body import BodyWriter
+from pipeline.operators.epilogue import Epilogue, biased
+from pipeline.operators.gemm.cores import core_choices, multiply
+from pipeline.operators.gemm.product import Product
+from pipeline.operators.operator import Draft
+from pipeline.operators.tensor import Tensor, divide_up
+from pipeline.operators.tiling import tile_items, vector_width
+from pipeline.operators.weights import fold, stored
+from pipeline.operators.window import configure_depthwise
+
+
+def is_depthwise(channels: int, params: Params) -> bool:
+    return params["groups"] == channels == params["out"] and params["method"] == "auto"
+
+
+def configure_convolution(draft: Draft) -> None:
+    node, params = draft.node, draft.node.params
+    channels, groups, window = draft.inputs[0].shape[1], params["groups"], params["window"]
+    if is_depthwise(channels, params):
+        configure_depthwise(draft)
+        return
+    weight = stored(node, "weight", (groups, params["out"] // groups, channels // groups, *window.kernel), "staging")
+    epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4]))).view(lambda y: _by_group(y, groups))
+    product = _product(draft, window, weight, epilogue)
+    draft.flops = 2 * draft.output.size * product.depth
+    if params["method"] == "im2col":
+        product = _through_columns(draft, product)
+    method = "direct" if params["method"] == "auto" else params["method"]
+    multiply(draft, product, draft.choose(core_choices(draft, product, method)))
+
+
+def _by_group(tensor: Tensor, groups: int) -> Tensor:
+    """[groups, images, channels, height, width]."""
+    images, channels, height, width = planar(tensor.shape)
+    return tensor.reshape(images, groups, channels // groups, height, width).permute(1, 0, 2, 3, 4)
+
+
+def _product(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue) -> Product:
+    groups, _, _, height, width = epilogue.output.shape
+    rows = epilogue.view(lambda tensor: tensor.merge([0], [1, 3, 4], [2]))
+    return Product(_by_group(draft.inputs[0], groups), window, (height, width), weight, rows, draft.node.options.dtype)
+
+
+def _through_columns(draft: Draft, product: Product) -> Product:
+    target, shape = draft.target, (product.groups, product.rows, product.runs, product.run)
+    matrix, width = Tensor.new("columns", "arena", shape, product.dtype), vector_width(target, product.run, product.dtype)
+    writer = BodyWriter(target)
+    values = product.loader(writer, width) | {"matrix": writer.bind("matrix", matrix, 3, width, writes=True)}
+    extent = (product.rows, product.groups * product.runs * divide_up(product.run, width))
+    draft.launches.append(writer.write("gemm/im2col.cl", extent, tile_items(target, extent), values))
+    weights = product.weights.merge([0], [1], [2, 3, 4] if product.by_lines else [3, 4, 2])
+    return Product.of_matrices(matrix.merge([0], [1], [2, 3]), weights, product.epilogue, product.dtype)
+
+
+def configure_transposed(draft: Draft) -> None:
+    """Outputs a stride apart meet the same cells of the kernel, so each such set is an ordinary convolution."""
+    node, params = draft.node, draft.node.params
+    channels, groups, window = draft.inputs[0].shape[1], params["groups"], params["window"]
+    weight = stored(node, "weight", (groups, channels // groups, params["out"] // groups, *window.kernel), "staging")
+    weight = weight.permute(0, 2, 1, 3, 4)
+    epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4]))).view(lambda y: _by_group(y, groups))
+    draft.flops = 2 * draft.inputs[0].size * window.taps * params["out"] // groups
+    down, across = (_phases(window, axis, params["size"][axis], planar(draft.inputs[0].shape)[2 + axis]) for axis in (0, 1))
+    for lines, taps_down, gap_down, top in down:
+        for cells, taps_across, gap_across, left in across:
+            phase = Window((len(taps_down), len(taps_across)), (1, 1), (gap_down, gap_across), (top, left, 0, 0))
+            part = epilogue.view(lambda y, lines=lines, cells=cells: y.slice(3, lines).slice(4, cells))  # type: ignore[misc]
+            product = _product(draft, phase, weight.slice(3, taps_down).slice(4, taps_across), part)
+            candidates = core_choices(draft, product, "direct")
+            multiply(draft, product, candidates[0] if draft.launches else draft.choose(candidates))
+    draft.launches[:] = [replace(body, in_place=()) for body in draft.launches]
+
+
+def _phases(window: Window, axis: int, outputs: int, inputs: int) -> list[tuple[range, range, int, int]]:
+    """For each set of outputs along an axis: the kernel's cells that reach it, and their dilation and padding."""
+    stride, dilation, phases = window.stride[axis], window.dilation[axis], []
+    for first in range(min(stride, outputs)):
+        reach = {tap: first + window.pad[axis] - tap * dilation for tap in reversed(range(window.kernel[axis]))}
+        taps = [tap for tap, distance in reach.items() if distance % stride == 0]
+        step = taps[0] - taps[1] if len(taps) > 1 else 1
+        if taps:
+            cells, pad = range(taps[0], taps[-1] - 1, -step), -reach[taps[0]] // stride
+        else:  # only the bias reaches these outputs: one cell, which stays beyond the input
+            cells, pad = range(1), -inputs
+        phases.append((range(first, outputs, stride), cells, max(1, step * dilation // stride), pad))
+    return phases

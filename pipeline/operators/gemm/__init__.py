@@ -1,0 +1,1 @@
+"""Matrix products: a loader and an epilogue around one of several cores."""

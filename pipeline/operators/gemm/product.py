@@ -1,0 +1,105 @@
+"""The problem that every core solves, and the loader through which a core reads its left operand."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.layers.window import Window
+from pipeline.operators.body import BodyWriter, Pair
+from pipeline.operators.epilogue import Epilogue
+from pipeline.operators.operator import Draft
+from pipeline.operators.tensor import Tensor, round_up
+from pipeline.operators.weights import pack
+
+FEW_CHANNELS = 4  # up to this many, vectors run along the window's lines instead of the channels
+
+
+@dataclass(frozen=True)
+class Product:
+    """For each group, a matrix with one row for each position of a window, times the weights.
+
+    A row is read in `runs` of `run` values that are neighbours in memory: the channels under one cell of the window,
+    or, `by_lines`, one line of the window in one channel.
+    """
+
+    x: Tensor  # [groups, images, channels, height, width]
+    window: Window
+    size: Pair  # the window's positions down and across
+    weights: Tensor  # [groups, columns, channels, window's height, window's width]
+    epilogue: Epilogue  # [groups, rows, columns]
+    dtype: str  # the precision asked for
+
+    @classmethod
+    def of_matrices(cls, x: Tensor, weights: Tensor, epilogue: Epilogue, dtype: str) -> "Product":
+        """[groups, rows, depth] times [groups, columns, depth]."""
+        x, weights = x.merge([0], [1], [2], [], []), weights.merge([0], [1], [2], [], [])
+        return cls(x, Window((1, 1)), (1, 1), weights, epilogue, dtype)
+
+    @property
+    def groups(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def rows(self) -> int:
+        return self.x.shape[1] * self.size[0] * self.size[1]
+
+    @property
+    def columns(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def depth(self) -> int:
+        return self.x.shape[2] * self.window.taps
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.window == Window((1, 1)) and self.size == self.x.shape[3:]
+
+    @property
+    def by_lines(self) -> bool:
+        few = self.x.shape[2] <= FEW_CHANNELS and self.x.stride(2) != 1
+        return few and self.window.kernel[1] > 1 and self.window.dilation[1] == 1
+
+    @property
+    def run(self) -> int:
+        return self.window.kernel[1] if self.by_lines else self.x.shape[2]
+
+    @property
+    def runs(self) -> int:
+        return self.depth // self.run
+
+    def padded_depth(self, width: int, step: int) -> int:
+        """Each run is padded to whole vectors, and the row to whole steps."""
+        return round_up(self.runs * round_up(self.run, width), step)
+
+    def has_plain_runs(self, dtype: str) -> bool:
+        """Whether a core may read a run through a pointer, as values of this type."""
+        return not self.by_lines and self.x.dtype == dtype and len(self.x.axes[2]) <= 1 and self.x.stride(2) in (0, 1)
+
+    def loader(self, writer: BodyWriter, width: int) -> dict[str, Any]:
+        """What `kernels/gemm/loader.cl` needs to fetch `width` values of a run at a time."""
+        values: dict[str, Any] = {"product": self, "width": width, "padded_run": round_up(self.run, width)}
+        if self.is_matrix:
+            return values | {"x": writer.bind("source", self.x.merge([0], [1, 3, 4], [2]), 2, width)}
+        if self.by_lines:
+            line = writer.bind("source", self.x, 4, width, anywhere=True)
+            return values | {"x": line, "cell": writer.bind("source", self.x) if width > 1 else line}
+        return values | {"x": writer.bind("source", self.x, 2, width)}
+
+    def pack(
+        self,
+        draft: Draft,
+        columns: tuple[int, ...],
+        depth: tuple[int, ...],
+        order: tuple[int, ...],
+        dtype: str,
+        width: int = 1,
+        remainder: bool = False,
+    ) -> Tensor:
+        """The weights as [groups, *columns, *depth], where each of the two is split into digits, laid out in `order`."""
+        runs = ([2, 3], [4]) if self.by_lines else ([3, 4], [2])
+        once = self.weights.storage.role == "staging"
+        shape = (self.groups, *columns, *depth)
+        packed = Tensor.new("packed weights", "constant" if once else "arena", shape, dtype, order)
+        matrix = packed.merge([0], range(1, 1 + len(columns)), range(1 + len(columns), len(shape)))
+        pack(draft, self.weights.merge([0], [1], *runs), matrix, round_up(self.run, width), remainder)
+        return packed

@@ -1,0 +1,43 @@
+"""Whole OpenCL programs: bodies, the functions they call, and the kernels that wrap them."""
+
+from collections.abc import Iterable, Sequence
+
+from pipeline.operators.body import Body
+from pipeline.operators.target import Target
+from pipeline.operators.templates import library, render
+
+
+def kernel_name(body: Body) -> str:
+    """A body's source may be silent about its grid, but its wrapper is not."""
+    return "_".join([body.name, *map(str, body.tile), *map(str, () if body.generic else body.extent)])
+
+
+def single_kernels(bodies: Sequence[Body], target: Target) -> str:
+    distinct = {kernel_name(body): body for body in bodies}
+    kernels = [
+        render("launch/single.cl", body=body, name=name, alignment=_alignment(target)) for name, body in distinct.items()
+    ]
+    return _program(bodies, kernels, target)
+
+
+def resident_kernel(bodies: Sequence[Body], buffers: int, record_length: int, target: Target) -> str:
+    """`bodies` are distinct, and in the order by which the table numbers them."""
+    kernel = render(
+        "launch/resident.cl",
+        bodies=bodies,
+        buffers=buffers,
+        record_length=record_length,
+        threads=target.group,
+        local_bytes=max(body.local_bytes for body in bodies),
+        alignment=_alignment(target),
+    )
+    return _program(bodies, [kernel], target)
+
+
+def _alignment(target: Target) -> int:
+    return 1024 if "wgmma" in target.features else 128
+
+
+def _program(bodies: Iterable[Body], kernels: list[str], target: Target) -> str:
+    sources = {part.name: part.source for body in bodies for part in (*body.parts, body)}.values()
+    return "\n".join([library(sources, target), *sources, *kernels])

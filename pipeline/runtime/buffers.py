@@ -1,0 +1,71 @@
+"""A program's memory on the device."""
+
+from collections.abc import Mapping, Sequence
+
+import pyopencl as cl
+
+from pipeline.compiler.memory import Place
+from pipeline.compiler.program import Program
+from pipeline.errors import DeviceError
+from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor
+from pipeline.runtime.devices import Device
+
+
+class Buffers:
+    """Numbered slots. The caller's arrays come first, and are filled in for each call."""
+
+    def __init__(self, device: Device, ports: Sequence[Storage] = ()) -> None:
+        self.device = device
+        self.slots: list[cl.Buffer | None] = [None] * len(ports)
+        self.ports = len(ports)
+        self._places = {storage: (slot, 0) for slot, storage in enumerate(ports)}
+
+    def allocate(self, sizes: Sequence[int], places: Mapping[Storage, Place]) -> list[cl.Buffer]:
+        first = len(self.slots)
+        buffers = [cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size) for size in sizes]
+        self.slots += buffers
+        self._places |= {storage: (first + place.buffer, place.offset) for storage, place in places.items()}
+        return buffers
+
+    def locate(self, tensor: Tensor) -> tuple[int, int]:
+        """The slot, and the offset in bytes."""
+        slot, offset = self._places[tensor.storage]
+        return slot, offset + tensor.offset * ITEM_BYTES[tensor.dtype]
+
+    def find(self, storage: Storage) -> tuple[cl.Buffer, int]:
+        slot, offset = self._places[storage]
+        buffer = self.slots[slot]
+        assert buffer is not None
+        return buffer, offset
+
+    def release(self, first: int) -> None:
+        for buffer in filter(None, self.slots[first:]):
+            buffer.release()
+        del self.slots[first:]
+
+
+def require_room(program: Program, device: Device) -> None:
+    """Refuse a model that cannot fit, before anything is allocated."""
+    memory, target = program.memory, program.target
+    ports = [tensor.storage for tensor in (*program.inputs.values(), *program.outputs.values())]
+    staging = [{s for s in operator.storages() if s.role == "staging"} for operator in program.operators]
+    storages = [*memory.places, *memory.constants, *ports, *(storage for group in staging for storage in group)]
+    largest = max(storages, key=lambda storage: storage.size)
+    if largest.size > target.max_allocation:
+        raise DeviceError(
+            f"{largest.name} takes {_megabytes(largest.size)}, but {device.name} allows at most "
+            f"{_megabytes(target.max_allocation)} in one piece: try a smaller batch"
+        )
+    needed = memory.arena_bytes + memory.weight_bytes + sum(storage.size for storage in ports)
+    needed += max((sum(storage.size for storage in group) for group in staging), default=0)
+    if needed > target.memory_bytes:
+        raise DeviceError(
+            f"the model needs {_megabytes(needed)}, but {device.name} has {_megabytes(target.memory_bytes)}: "
+            "try a smaller batch"
+        )
+    if (local := max(b.local_bytes for op in program.operators for b in op.launches)) > target.local_bytes:
+        raise DeviceError(f"a kernel needs {local:,} bytes of local memory, but {device.name} has {target.local_bytes:,}")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,84 @@
+"""The two ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.operators.body import Body
+from pipeline.operators.sources import kernel_name, resident_kernel, single_kernels
+from pipeline.operators.target import Target
+from pipeline.operators.tensor import divide_up
+from pipeline.runtime.buffers import Buffers
+from pipeline.runtime.programs import build
+
+
+class Separate:
+    """Arguments are set once, apart from the caller's arrays."""
+
+    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target, program: cl.Program | None = None) -> None:
+        program = program or build(buffers.device, single_kernels(bodies, target))
+        self._buffers = buffers
+        self._launches: list[tuple[cl.Kernel, tuple[int], tuple[int]]] = []
+        self._ports: list[tuple[cl.Kernel, int, int]] = []
+        for body in bodies:
+            kernel = cl.Kernel(program, kernel_name(body))
+            for number, argument in enumerate(body.arguments):
+                slot, offset = buffers.locate(argument.tensor)
+                kernel.set_arg(2 * number + 1, np.uint64(offset))
+                if slot < buffers.ports:
+                    self._ports.append((kernel, 2 * number, slot))
+                else:
+                    kernel.set_arg(2 * number, buffers.slots[slot])
+            for number, size in enumerate(body.extent if body.generic else (), 2 * len(body.arguments)):
+                kernel.set_arg(number, np.int32(size))
+            self._launches.append((kernel, (body.tiles * body.threads,), (body.threads,)))
+
+    def enqueue(self, queue: cl.CommandQueue, part: range | None = None) -> list[cl.Event]:
+        for kernel, number, slot in self._ports:
+            kernel.set_arg(number, self._buffers.slots[slot])
+        launches = self._launches if part is None else self._launches[part.start : part.stop]
+        return [cl.enqueue_nd_range_kernel(queue, *launch) for launch in launches]
+
+
+class Resident:
+    """See `kernels/launch/resident.cl`."""
+
+    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
+        distinct = {body.name: body for body in bodies}
+        numbers = {name: number for number, name in enumerate(distinct)}
+        records, first = [], 0
+        for body in bodies:
+            grid = [*body.extent, *body.tile, divide_up(body.extent[1], body.tile[1])]
+            tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
+            records.append([first, first + body.tiles, numbers[body.name], *grid, *tensors])
+            first += body.tiles
+        length = max(map(len, records))
+        table = np.array([record + [0] * (length - len(record)) for record in records], np.uint64)
+
+        source = resident_kernel(list(distinct.values()), len(buffers.slots), length, target)
+        self._kernel = cl.Kernel(build(buffers.device, source), "resident")
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(64, np.uint32), table)]
+        for number, buffer in enumerate(self._own):
+            self._kernel.set_arg(number, buffer)
+        for slot in range(buffers.ports, len(buffers.slots)):
+            self._kernel.set_arg(4 + slot, buffers.slots[slot])
+        self._buffers, self._all, self._part = buffers, range(len(bodies)), range(0)
+        self._sizes = (min(target.units, max(body.tiles for body in bodies)) * target.group,), (target.group,)
+
+    def enqueue(self, queue: cl.CommandQueue, part: range | None = None) -> list[cl.Event]:
+        kernel, part = self._kernel, self._all if part is None else part
+        if not part:
+            return []
+        if part != self._part:
+            kernel.set_arg(2, np.uint32(part.start))
+            kernel.set_arg(3, np.uint32(part.stop))
+            self._part = part
+        for slot in range(self._buffers.ports):
+            kernel.set_arg(4 + slot, self._buffers.slots[slot])
+        return [cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)]
+
+
+def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
+    return (Resident if "resident" in target.features else Separate)(bodies, buffers, target)

@@ -1,0 +1,29 @@
+"""Build programs for a device, each once."""
+
+import warnings
+from functools import lru_cache
+
+import pyopencl as cl
+
+from pipeline.errors import DeviceError
+from pipeline.runtime.devices import Device
+
+_HIDDEN = "//@ "  # marks PTX instructions that NVIDIA's OpenCL compiler refuses, but its assembler takes
+
+
+@lru_cache(maxsize=64)
+def build(device: Device, source: str) -> cl.Program:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program = device.build(source)
+            if _HIDDEN in source:
+                ptx = bytes(program.get_info(cl.program_info.BINARIES)[0])
+                program = cl.Program(device.context, [device.cl], [reveal(ptx)]).build()
+            return program
+    except cl.Error as error:
+        raise DeviceError(f"{device.name} could not compile the kernels: {error}") from None
+
+
+def reveal(ptx: bytes) -> bytes:
+    return ptx.replace(_HIDDEN.encode(), b"").replace(b".target sm_90,", b".target sm_90a,")
