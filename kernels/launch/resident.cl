@@ -10,8 +10,7 @@ enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
 __attribute__((reqd_work_group_size({{ threads }}, 1, 1)))
 kernel void resident(
     volatile global uint *counters, global const ulong *restrict table, uint first_launch, uint end_launch
-{%- for number in range(buffers) %}, global uchar *buffer{{ number }}{% endfor %}) {
-    local uint4 scratch[{{ local_bytes // 16 + 1 }}] __attribute__((aligned({{ alignment }})));
+{%- for number in range(buffers) %}, global uchar *buffer{{ number }}{% endfor %}, local uchar *scratch) {
     global uchar *const buffers[] = { {% for number in range(buffers) %}buffer{{ number }}, {% endfor %} };
     global const ulong *record = table + first_launch * {{ record_length }};
     const uint first = record[FIRST], end = table[(end_launch - 1) * {{ record_length }} + END];

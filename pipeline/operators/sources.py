@@ -28,8 +28,6 @@ def resident_kernel(bodies: Sequence[Body], buffers: int, record_length: int, ta
         buffers=buffers,
         record_length=record_length,
         threads=target.group,
-        local_bytes=max(body.local_bytes for body in bodies),
-        alignment=_alignment(target),
     )
     return _program(bodies, [kernel], target)
 

@@ -64,6 +64,7 @@ class Resident:
             self._kernel.set_arg(number, buffer)
         for slot in range(buffers.ports, len(buffers.slots)):
             self._kernel.set_arg(4 + slot, buffers.slots[slot])
+        self._kernel.set_arg(4 + len(buffers.slots), cl.LocalMemory(max(body.local_bytes for body in bodies) + 16))
         self._buffers, self._all, self._part = buffers, range(len(bodies)), range(0)
         self._sizes = (min(target.units, max(body.tiles for body in bodies)) * target.group,), (target.group,)
 

@@ -16,7 +16,7 @@ def build(device: Device, source: str) -> cl.Program:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            program = device.build(source)
+            program = device.build(source, "-w")
             if _HIDDEN in source:
                 ptx = bytes(program.get_info(cl.program_info.BINARIES)[0])
                 program = cl.Program(device.context, [device.cl], [reveal(ptx)]).build()
