@@ -6,6 +6,7 @@ depends on the batch, and must be something that a description can say for every
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -18,6 +19,7 @@ from pipeline.formats.onnx.source import Source
 from pipeline.formats.onnx.translation import Translation
 
 REST = -1
+_are_equal = partial(np.array_equal, equal_nan=True)
 
 
 class FixedBatch(Exception):
@@ -69,9 +71,8 @@ def _for_both(x: Layer, twin: Layer, sizes: Sequence[int]) -> Layer:
         shape = [_for_both_sizes(pair, sizes) for pair in zip(x.shape, twin.shape, strict=True)]
         if shape.count(REST) <= (x.kind == "reshape"):
             return replace(x, params={"shape": shape or [1]})
-    elif x.params == twin.params and x.tensors.keys() == twin.tensors.keys():
-        if all(np.array_equal(x.tensors[role], twin.tensors[role], equal_nan=True) for role in x.tensors):
-            return x
+    elif x.params == twin.params and all(map(_are_equal, x.tensors.values(), twin.tensors.values())):
+        return x
     raise FixedBatch(f"a layer of the kind `{x.kind}` changes with the number of rows")
 
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.formats.onnx.draft import Layer, constant, layer
+from pipeline.formats.onnx.draft import LARGEST, Layer, constant, is_finite, layer
 from pipeline.formats.onnx.refusal import Refusal
 from pipeline.layers import KINDS
 from pipeline.layers.kind import Array, show
-
-LARGEST = float(np.finfo(np.float32).max)
 
 
 def short(number: Any) -> float:
@@ -73,8 +71,11 @@ def inverse(axes: Sequence[int]) -> list[int]:
 
 
 def cut(x: Layer, axis: int, begin: int | None, end: int | None, step: int = 1) -> Layer:
+    end = None if step > 0 and end == x.shape[axis] else end
     if (begin or None, end, step) == (None, None, 1):
         return x
+    if step and not range(x.shape[axis])[begin:end:step]:
+        return constant(np.zeros((*x.shape[:axis], 0, *x.shape[axis + 1 :]), np.float32))  # for a Concat to leave out
     return layer("slice", x, axis=axis, begin=begin if step < 0 else begin or None, end=end, step=step)
 
 
@@ -162,6 +163,7 @@ def channel_vector(x: Layer, like: Layer) -> Array | None:
 
 
 def varying_along(x: Layer, like: Layer, axes: Sequence[int]) -> Array | None:
-    """The values of a constant that spans exactly these axes of `like`, without its other axes."""
+    """The values of a finite constant that spans exactly these axes of `like`, without its other axes."""
     spanning = tuple(size if axis in axes else 1 for axis, size in enumerate(like.shape))
-    return x.value.reshape([like.shape[axis] for axis in axes]) if x.is_constant and x.shape == spanning else None
+    fits = x.is_constant and x.shape == spanning and is_finite(x.value)
+    return x.value.reshape([like.shape[axis] for axis in axes]) if fits else None

@@ -16,7 +16,7 @@ from pipeline.layers.kind import Array
 
 TO_NHWC = channels_last(4)
 LONGEST_NAME = 120
-MADE_UP = re.compile(r"onnx::.*|(val|permute|t|ortshared)_[\d_]+|[\d\W]*|.*_output_\d+")  # by exporters
+MADE_UP = re.compile(r"onnx::.*|(val|permute|view|unsqueeze|t)(_\d+)*|[\d\W]*|.*_output_\d+")  # by exporters
 ROLE = re.compile(r"[._/](weights?|bias|kernel|gamma|beta|[wbs])(_0|:0)?$")
 
 
@@ -94,12 +94,9 @@ class _Stack:
             places = repr({role: array.__array_interface__ for role, array in y.tensors.items()})
             owner = self._owners.setdefault(places, self.names[y])
             if owner == self.names[y]:
-                self.tensors |= {f"{owner}.{role}": _stored(array) for role, array in y.tensors.items()}
+                self.tensors |= {
+                    f"{owner}.{role}": np.ascontiguousarray(array, np.float32) for role, array in y.tensors.items()
+                }
             else:
                 arguments["weights"] = owner
         self.entries.append({y.kind: arguments} if arguments else y.kind)
-
-
-def _stored(array: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(array, np.float32)

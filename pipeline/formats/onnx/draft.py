@@ -45,6 +45,12 @@ class Layer:
 
 
 Outputs = dict[str, Layer]
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def is_finite(array: Array) -> bool:
+    """Whether it may be stored as weights."""
+    return float(array.min()) >= -LARGEST and float(array.max()) <= LARGEST
 
 
 def constant(value: Any, name: str = "") -> Layer:
@@ -58,6 +64,8 @@ def layer(
     """A new layer, checked by its kind's own rules."""
     rules, tensors = KINDS[kind], tensors or {}
     shapes = [each.shape or (1,) for each in inputs]
+    if any(0 in shape for shape in shapes):
+        raise Refusal("an input is empty")
     try:
         resolved = rules.resolve({each.name: each.default for each in rules.parameters} | params, shapes)
         shape = rules.shape(resolved, shapes)
@@ -66,6 +74,8 @@ def layer(
     for role, spec in rules.tensors(resolved, shapes).items():
         if tensors[role].shape != spec.shape:
             raise Refusal(f"its {role} is {show(tensors[role].shape)}, but its input needs {show(spec.shape)}")
+        if not is_finite(tensors[role]):
+            raise Refusal(f"its {role} holds a value that is not a finite float32")
     if shape == (1,) and not any(each.shape for each in inputs):
         shape = ()
     return Layer(kind, shape, inputs, params, tensors, name)

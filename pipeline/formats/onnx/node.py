@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import onnx
@@ -32,6 +33,14 @@ class Node:
 
     def input(self, index: int) -> Layer | None:
         return self.given[index] if index < len(self.given) else None
+
+    @property
+    def layer_name(self) -> str:
+        """The name of its weights or, if PyTorch made that up, of its module: /layer1/layer1.0/conv1/Conv."""
+        if not self.inputs[1].name.startswith("onnx::"):
+            return self.inputs[1].name
+        parts = self.proto.name.split("/")
+        return ".".join(part for part, following in pairwise(parts) if not following.startswith(f"{part}."))
 
     def attribute(self, name: str, otherwise: Any = None) -> Any:
         """Its stated value, else the default of this opset, else `otherwise`."""

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pipeline.formats.onnx.building import uniform
-from pipeline.formats.onnx.draft import Layer
+from pipeline.formats.onnx.draft import LARGEST, Layer, constant, is_finite, layer
 from pipeline.layers import KINDS
 
 GLOBAL_POOLS = {"mean": "global_avg_pool", "max": "global_max_pool"}
@@ -16,10 +18,7 @@ PAIRS = ("kernel", "stride", "dilation", "output_pad", "scale", "size")
 
 def specific_kind(y: Layer, shared: set[Layer]) -> Layer | None:
     if y.is_constant:
-        number = uniform(y)
-        return replace(
-            y, params={"shape": y.shape or [1], "value": number}, tensors=y.tensors if number is None else {}
-        )
+        return _constant(y)
     if y.kind in GLOBAL_POOLS and y.params["axis"] == list(range(2, y.rank)):
         return Layer(GLOBAL_POOLS[y.kind], y.shape, y.inputs)
     if y.kind in WINDOWED_POOLS and _covers_the_plane(y):
@@ -34,6 +33,16 @@ def specific_kind(y: Layer, shared: set[Layer]) -> Layer | None:
     if x.rank > 2 and y.shape == (x.shape[0], math.prod(x.shape[1:])):
         return Layer("flatten", y.shape, y.inputs)
     return replace(y, params=y.params or {"shape": y.shape or [1]})
+
+
+def _constant(y: Layer) -> Layer:
+    if not is_finite(y.value):
+        # Weights must be finite, so the infinities of a mask are made by dividing by 0.
+        finite = np.abs(y.value.astype(float)) <= LARGEST
+        parts = np.where(finite, y.value, np.nan_to_num(np.sign(y.value))), finite
+        return layer("div", *(_constant(constant(part, y.name)) for part in parts))
+    number = uniform(y)
+    return replace(y, params={"shape": y.shape or [1], "value": number}, tensors=y.tensors if number is None else {})
 
 
 def _covers_the_plane(pool: Layer) -> bool:

@@ -100,8 +100,6 @@ class Translation:
         if node.operator not in OPERATORS:
             raise Refusal("this operator is supported only on constants")
         operator = OPERATORS[node.operator]
-        if any(0 in each.shape for each in node.inputs[:1]) and node.operator != "Concat":
-            raise Refusal("its input is empty")
         whole = not self._whole.isdisjoint(node.inputs)
         if whole and not operator.moves:
             raise Refusal("computes with integers at run time")

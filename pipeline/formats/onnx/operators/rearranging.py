@@ -68,6 +68,14 @@ def _expand(node: Node) -> Layer:
     return expand(node.x, np.broadcast_shapes(node.x.shape, tuple(node.numbers("shape"))))
 
 
+@converts("Where", to="the input that it chooses", limits="A constant condition, the same everywhere.", moves=True)
+def _where(node: Node) -> Layer:
+    choices = set(node.numbers("condition"))
+    if len(choices) != 1:
+        raise Refusal("`condition` must be the same everywhere")
+    return expand(node.inputs[1 if all(choices) else 2], np.broadcast_shapes(*(each.shape for each in node.inputs)))
+
+
 @converts("Tile", to="`expand`, `reshape`", moves=True)
 def _tile(node: Node) -> Layer:
     y = node.x
@@ -110,7 +118,7 @@ def _slice(node: Node) -> Layer:
         if step < 0 and begin < -size:
             begin = 0  # where Python would take nothing
         # The axis may be the batch, so an end that is merely beyond its present size is not yet the edge.
-        to_edge = (end >= FAR or end == size) if step > 0 else end <= -FAR
+        to_edge = end >= FAR if step > 0 else end <= -FAR
         y = cut(y, axis, max(-FAR, min(begin, FAR)), None if to_edge else end, max(-FAR, min(step, FAR)))
     return y
 

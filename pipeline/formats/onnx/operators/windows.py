@@ -38,7 +38,7 @@ def _tensors(node: Node) -> dict[str, Array]:
 def _conv(node: Node) -> Layer:
     x, tensors, groups = node.x, _tensors(node), node.attribute("group")
     out, _, *kernel = tensors["weight"].shape
-    common = _window(node, kernel, 2) | {"bias": "bias" in tensors, "tensors": tensors, "name": node.inputs[1].name}
+    common = _window(node, kernel, 2) | {"bias": "bias" in tensors, "tensors": tensors, "name": node.layer_name}
     if groups == x.shape[1] > 1:
         return layer("depthwise_conv", x, multiplier=out // groups, **common)
     return layer("conv", x, out=out, groups=groups, **common)
@@ -59,9 +59,7 @@ def _conv_transpose(node: Node) -> Layer:
     leading = [[0, 0], [0, 0], *([max(-pad, 0), 0] for pad in pads[:count])]
     late_bias = tensors.pop("bias", None) if any(map(any, leading)) else None
     window |= {"pad": [max(pad, 0) for pad in pads], "output_pad": extra, "bias": "bias" in tensors}
-    y = layer(
-        "conv_transpose", x, tensors=tensors, name=node.inputs[1].name, out=depth * groups, groups=groups, **window
-    )
+    y = layer("conv_transpose", x, tensors=tensors, name=node.layer_name, out=depth * groups, groups=groups, **window)
     if any(map(any, leading)):
         y = layer("pad", y, widths=leading)
     return y if late_bias is None else binary("add", y, constant(late_bias.reshape(-1, *(1,) * count)))
@@ -98,4 +96,15 @@ def _pool(node: Node) -> Layer:
     y = layer(kind, reshape(x, (rows, channels * depth, *plane)), **across, **params)
     height, width = y.shape[2:]
     y = layer(kind, reshape(y, (rows, channels, depth, height * width)), **down, **params)
-    return reshape(y, (*y.shape[:3], height, width))
+    y = reshape(y, (*y.shape[:3], height, width))
+    if params["ceil"] and node.attribute("count_include_pad") and _overhangs(x, y, window, pad):
+        raise Refusal("`count_include_pad` with a 3-D window over the edge is ambiguous: runtimes disagree on it")
+    return y
+
+
+def _overhangs(x: Layer, y: Layer, window: dict[str, Any], pads: list[int]) -> bool:
+    axes = enumerate(zip(y.shape[2:], window["stride"], window["kernel"], window["dilation"], strict=True))
+    return any(
+        (count - 1) * stride + (taps - 1) * gap >= x.shape[axis + 2] + pads[axis] + pads[axis + 3]
+        for axis, (count, stride, taps, gap) in axes
+    )

@@ -60,7 +60,7 @@ def permute_last(y: Layer, shared: set[Layer]) -> Layer | None:
     x, axes = y.source.source, y.source.params["axes"]
     if y.kind == "slice":
         return permute(layer("slice", x, **{**y.params, "axis": axes[y.params["axis"]]}), axes)
-    if y.source.shape != (1, *y.shape):
+    if y.source.shape[0] != 1:
         return None
     squeezed = reshape(x, x.shape[: axes[0]] + x.shape[axes[0] + 1 :])
-    return permute(squeezed, [axis - (axis > axes[0]) for axis in axes[1:]])
+    return reshape(permute(squeezed, [axis - (axis > axes[0]) for axis in axes[1:]]), y.shape)
