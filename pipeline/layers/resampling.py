@@ -97,20 +97,25 @@ class Resize(Kind):
         return y
 
 
-def resize_sources(params: Params, axis: int, old: int) -> tuple[Array, Array, Array]:
-    """For each new position along an axis: the two old ones it lies between, and the second one's share."""
-    new = params["size"][axis - 2]
+def resize_positions(coordinates: str, old: int, new: int, scale: float | None) -> Array:
+    """Where each new cell lies among the old ones; it may be beyond their ends."""
     # Kept as a fraction, so that a position that is exactly a cell does not round to the one before.
-    wide, narrow = (old * params["scale"][axis - 2], old) if params["scale"] else (new, old)
+    wide, narrow = (old * scale, old) if scale else (new, old)
     cells = np.arange(new)
     centred = (cells + 0.5) * narrow / wide - 0.5
-    position = {
+    return {
         "half_pixel": centred,
         "half_pixel_symmetric": centred + old / 2 * (1 - new / wide),
         "pytorch_half_pixel": centred * (new > 1),
         "align_corners": cells * (old - 1) / max(new - 1, 1),
         "asymmetric": cells * narrow / wide,
-    }[params["coordinates"]].clip(0, old - 1)
+    }[coordinates]
+
+
+def resize_sources(params: Params, axis: int, old: int) -> tuple[Array, Array, Array]:
+    """For each new position along an axis: the two old ones it lies between, and the second one's share."""
+    scale = params["scale"][axis - 2] if params["scale"] else None
+    position = resize_positions(params["coordinates"], old, params["size"][axis - 2], scale).clip(0, old - 1)
     if params["mode"] == "nearest":
         position = {
             "floor": np.floor(position),
