@@ -3,7 +3,11 @@
 // Bodies stay apart so that each is compiled once, however often it is called.
 #define BODY static __attribute__((noinline, min_vector_width(512)))
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
-// The driver's vloadn and vstoren are calls that it does not always inline.
+// The driver's min, max, vloadn and vstoren are calls that it does not always inline.
+#undef min
+#undef max
+INLINE int min(int a, int b) { return a < b ? a : b; }
+INLINE int max(int a, int b) { return a > b ? a : b; }
 #define LOOSE(space, type, pointer) (((space struct __attribute__((packed, may_alias)) { type value; } *)(pointer))->value)
 #define READ_LOOSE(space, scalar, width, pointer) LOOSE(space, scalar##width, pointer)
 #define WRITE_LOOSE(space, scalar, width, pointer, bits) (LOOSE(space, scalar##width, pointer) = (bits))

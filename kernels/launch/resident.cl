@@ -3,9 +3,19 @@
    running work-group has drawn, so it cannot deadlock, however few work-groups the device runs at once.
 
    A record of the table describes a launch: its tiles, its body, its grid, then a buffer and an offset for each tensor. #}
-{% set leader = "true" if threads == 1 else "get_local_id(0) == 0" %}
 enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, TENSORS };
 enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
+
+// On a busy machine, the thread that is waited for may need this one's core.
+INLINE void wait_a_little(uint spins) {
+#ifdef __x86_64__
+    __asm__ volatile("pause");
+#ifdef __linux__
+    long sched_yield = 24;
+    if (spins % 64 == 0) __asm__ volatile("syscall" : "+a"(sched_yield) : : "rcx", "r11", "memory");
+#endif
+#endif
+}
 
 __attribute__((reqd_work_group_size({{ threads }}, 1, 1)))
 kernel void resident(
@@ -25,7 +35,7 @@ kernel void resident(
             return;
         }
         while (ticket >= record[END]) record += {{ record_length }};
-        while (counters[DONE] < record[FIRST] - first) {}
+        for (uint spins = 1; counters[DONE] < record[FIRST] - first; spins++) wait_a_little(spins);
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 
         const uint tile = ticket - record[FIRST];

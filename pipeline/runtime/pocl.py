@@ -36,6 +36,7 @@ GENERATIONS = {
     b"haswell": _HASWELL,
     b"x86-64": set(),
 }
+_WITHOUT_AVX512 = ("haswell", "broadwell", "skylake", "alderlake", "znver1", "znver2", "znver3")
 _TRIPLE_OFFSET, _CPU_OFFSET = 632, 640  # of two `char *` in the bundled build's device structure
 
 
@@ -51,13 +52,27 @@ def cpu_generation() -> bytes:
     return next(name for name, needed in GENERATIONS.items() if needed <= cpu_flags())
 
 
+def _cpu_name(device: cl.Device) -> str:
+    return device.version.rpartition("-linux-gnu-")[2]
+
+
+def vector_width(device: cl.Device) -> int:
+    """The floats in the widest register that PoCL compiles for; it reports the widest that the CPU has."""
+    if "avx512f" in cpu_flags() and (device.driver_version == BUNDLED or _cpu_name(device) not in _WITHOUT_AVX512):
+        return 16
+    return 8 if "avx" in cpu_flags() else 4
+
+
 def name_unknown_cpu(device: cl.Device) -> None:
     """Let the bundled build compile on a CPU that is newer than its LLVM 14.
 
-    It calls such a CPU "generic", a name that its own compiler then refuses, and no setting overrides that. So the
-    name is replaced in its device structure: in that one build, and only when both fields hold what they should.
+    It calls such a CPU "generic", which its own compiler then refuses, or takes it for an older one without AVX-512,
+    while its library passes vectors in AVX-512's registers. No setting overrides that. So the name is replaced in its
+    device structure: in that one build, and only when both fields hold what they should.
     """
-    if device.driver_version != BUNDLED or not device.version.endswith("x86_64-unknown-linux-gnu-generic"):
+    name = _cpu_name(device)
+    mistaken = name == "generic" or (name in _WITHOUT_AVX512 and "avx512f" in cpu_flags())
+    if device.driver_version != BUNDLED or not mistaken:
         return
 
     def holds(offset: int, text: bytes) -> bool:
@@ -68,7 +83,7 @@ def name_unknown_cpu(device: cl.Device) -> None:
         except (OSError, OverflowError):
             return False
 
-    if holds(_TRIPLE_OFFSET, b"x86_64-unknown-linux-gnu") and holds(_CPU_OFFSET, b"generic"):
+    if holds(_TRIPLE_OFFSET, b"x86_64-unknown-linux-gnu") and holds(_CPU_OFFSET, name.encode()):
         strdup = ctypes.CDLL(None).strdup  # the driver outlives Python's objects
         strdup.restype = ctypes.c_void_p
         ctypes.c_void_p.from_address(device.int_ptr + _CPU_OFFSET).value = strdup(cpu_generation())

@@ -26,10 +26,10 @@ def describe(device: Device) -> Target:
     if device.kind == "cpu":
         width, flags = min(16, max(4, info.native_vector_width_float)), pocl.cpu_flags()
         if info.platform.name == pocl.PLATFORM:
-            width = 16 if "avx512f" in flags else 8 if "avx" in flags else 4
+            width = pocl.vector_width(info)
             features |= {"clang", "resident"}
             features |= {"f16c"} if "f16c" in flags else set()
-            features |= {"bf16_dot"} if "avx512_bf16" in flags else set()
+            features |= {"bf16_dot"} if "avx512_bf16" in flags and width == 16 else set()
         registers = 16 if "sse2" in flags and width < 16 else 32
         return Target("cpu", **limits, vector_width=width, registers=registers, features=frozenset(features))
     if capability(device) >= (8, 0):
