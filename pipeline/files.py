@@ -1,8 +1,8 @@
 """Where this program keeps what it can make again, and how it writes a file."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,3 +43,25 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         raise write_error(path, error) from None
+
+
+@contextmanager
+def line_file(path: Path) -> Iterator[Callable[[str], None]]:
+    """A function that adds whole lines to a new file at once, so that a job that is killed keeps what it finished."""
+
+    def write(lines: str) -> None:
+        data, end = lines.encode(errors="backslashreplace"), file.tell()
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError as error:
+            with suppress(OSError):
+                file.truncate(end)
+            raise write_error(path, error) from None
+
+    try:
+        file = open(path, "wb", buffering=0)  # noqa: SIM115  (only a failure to open is this file's)
+    except OSError as error:
+        raise write_error(path, error) from None
+    with file:
+        yield write

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from pipeline.description.claims import check_tensors
 from pipeline.description.diagnostics import InvalidModel
 from pipeline.description.model import Model, WeightsSource
 from pipeline.description.reader import read_model
-from pipeline.errors import ModelError, UsageError
+from pipeline.errors import InputError, ModelError, UsageError
 from pipeline.formats.weights import open_weights
 from pipeline.graph.build import build_graph
 from pipeline.layers import KINDS
@@ -48,19 +47,15 @@ class Blueprint:
             "options": {name: deepcopy(value) for name, value in options.items() if value is not None},
         }
         self._models: dict[int, Model] = {}
+        self._independent: dict[int, bool] = {}
         self._folder = Path.cwd()
-        self._stamps: dict[Path, int] = {}
-        self._watch(self._source)
+        self._stamp = self._modified()
 
     def model(self, batch: int = 1) -> Model:
         if isinstance(batch, bool) or not hasattr(batch, "__index__") or batch < 1:
             raise UsageError(f"batch must be a whole number, at least 1, not {batch!r}")
         if batch not in self._models:
-            self._require_unchanged()
-            source = self._source
-            if isinstance(source, str) and self._folder / source in self._stamps and Path.cwd() != self._folder:
-                source = self._folder / source
-            self._models[batch] = read_model(source, batch=int(batch), **self._arguments)
+            self._models[batch] = self._read(int(batch))
         return self._models[batch]
 
     @cached_property
@@ -69,7 +64,7 @@ class Blueprint:
         model = next(iter(self._models.values()), None) or self.model()
         source: Any = self._given_weights
         ignore = model.weights.ignore if model.weights else ()
-        if isinstance(source, Mapping) and isinstance(source.get("from"), str | os.PathLike):
+        if isinstance(source, Mapping) and isinstance(source.get("from"), str | os.PathLike | Mapping):
             globs = source.get("ignore", ignore)
             source, ignore = source["from"], (globs,) if isinstance(globs, str) else tuple(globs)
         if source is None:
@@ -78,35 +73,47 @@ class Blueprint:
             source = WeightsSource(os.fspath(source), self._folder, ignore)
         if source is None and model.tensors:
             raise ModelError(f"{model.name} names no weights: add `weights` to it, or pass a file or `random`")
-        if isinstance(source, WeightsSource):
-            self._watch(source.folder / source.location)
-        weights = open_weights(source or {}, model.tensors)
+        weights = open_weights({} if source is None else source, model.tensors)
         if problems := check_tensors(model, weights.shapes, ignore):
             raise InvalidModel(problems)
         return weights
 
     def has_independent_rows(self, batch: int) -> bool:
         """Whether a call may be cut into chunks. Two sizes are tried: at one, a fixed size can pass for the batch."""
-        try:
-            return _keeps_rows(self.model(batch), batch) and _keeps_rows(self.model(batch + 1), batch + 1)
-        except InvalidModel:
-            return False
+        if batch not in self._independent:
+            try:
+                answer = _keeps_rows(self.model(batch), batch) and _keeps_rows(self._read(batch + 1), batch + 1)
+            except InvalidModel:
+                answer = False
+            self._independent[batch] = answer
+        return self._independent[batch]
+
+    def resized(self, batch: int, rows: int) -> Model:
+        """The model for another number of rows, which must read the weights that were checked for `batch`."""
+        model = self._read(rows)
+        shapes = {name: spec.shape for name, spec in self.model(batch).tensors.items()}
+        if problems := check_tensors(model, shapes):
+            raise InputError(f"the weights fit {batch} rows, not {rows}: {problems[0].message}")
+        return model
 
     def let_go(self, batch: int) -> None:
-        """Stop depending on the caller's arrays, which may change, as a `state_dict` does in training."""
-        if isinstance(self._given_weights, Mapping):
-            needed_again = any(port.batched for port in self.model(batch).inputs) and not self.has_independent_rows(batch)
-            self.weights = {name: self.weights[name].copy() for name in self.weights} if needed_again else {}
-            self._given_weights = None
+        """Stop depending on the weights' file or arrays, which may change, as a `state_dict` does in training."""
+        needed_again = not self.has_independent_rows(batch) and any(port.batched for port in self.model(batch).inputs)
+        self.weights = {name: self.weights[name].copy() for name in self.weights} if needed_again else {}
+        self._given_weights = None
 
-    def _watch(self, path: Any) -> None:
-        with suppress(OSError, TypeError, ValueError):
-            self._stamps[self._folder / path] = (self._folder / path).stat().st_mtime_ns
+    def _read(self, batch: int) -> Model:
+        source = self._source
+        if self._modified() != self._stamp:
+            raise ModelError(f"{source} is needed for a new number of rows, but has changed since: load it again")
+        if self._stamp and Path.cwd() != self._folder:
+            source = self._folder / source
+        return read_model(source, batch=batch, **self._arguments)
 
-    def _require_unchanged(self) -> None:
-        for path, stamp in self._stamps.items():
-            if not path.exists() or path.stat().st_mtime_ns != stamp:
-                raise ModelError(f"{path} is needed for a new number of rows, but has changed since: load it again")
+    def _modified(self) -> int | None:
+        """None unless the source is a file of the caller's."""
+        is_file = isinstance(self._source, str) and os.path.isfile(self._folder / self._source)
+        return (self._folder / self._source).stat().st_mtime_ns if is_file else None
 
 
 def _keeps_rows(model: Model, batch: int) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from pyopencl import enqueue_copy, enqueue_fill_buffer
+from pyopencl.array import empty
 
 from pipeline.api.engine import Engine
 from pipeline.layers.kind import Array
@@ -25,9 +27,6 @@ def run_in_chunks(engine: Engine, arrays: Mapping[str, Array], rows: int, batch:
 
 
 def enqueue_in_chunks(engine: Engine, arrays: Mapping[str, Any], rows: int, batch: int) -> dict[str, Any]:
-    from pyopencl import enqueue_copy, enqueue_fill_buffer
-    from pyopencl.array import empty
-
     def copy_rows(to: Any, to_row: int, source: Any, row: int, count: int) -> None:
         size = source.nbytes // len(source)
         enqueue_copy(
@@ -35,9 +34,11 @@ def enqueue_in_chunks(engine: Engine, arrays: Mapping[str, Any], rows: int, batc
         )
 
     queue = engine.queue
-    staged = {port.name: empty(queue, port.shape, arrays[port.name].dtype) for port in engine.model.inputs if port.batched}
+    staged: dict[str, Any] = {
+        port.name: empty(queue, port.shape, arrays[port.name].dtype) for port in engine.model.inputs if port.batched
+    }
     for array in staged.values():
-        enqueue_fill_buffer(queue, array.data, np.uint8(0), 0, array.nbytes)
+        enqueue_fill_buffer(queue, array.data, np.zeros(1, np.uint8), 0, array.nbytes)
     results = {port.name: empty(queue, (rows, *port.shape[1:]), np.float32) for port in engine.model.outputs}
     for start in range(0, rows, batch):
         count = min(batch, rows - start)

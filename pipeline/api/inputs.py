@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.description.model import Input
+from pipeline.description.model import Image, Input
 from pipeline.errors import InputError
 from pipeline.formats.arrays import as_array
 from pipeline.layers.kind import Array, Shape, show
@@ -23,7 +23,7 @@ def is_image(value: Any) -> bool:
 
 
 def is_photo(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) or is_image(value)
+    return isinstance(value, str | os.PathLike | bytes) or is_image(value)
 
 
 def is_on_device(value: Any) -> bool:
@@ -35,7 +35,9 @@ def require_names(ports: Sequence[Input], given: Mapping[str, Any]) -> None:
     if not isinstance(given, Mapping):
         raise InputError(f"expected a mapping with the inputs {', '.join(names)}, not a {type(given).__name__}")
     if set(given) != set(names):
-        raise InputError(f"the model's inputs are {', '.join(names)}, but it got {', '.join(map(str, given)) or 'none'}")
+        raise InputError(
+            f"the model's inputs are {', '.join(names)}, but it got {', '.join(map(str, given)) or 'none'}"
+        )
 
 
 def require_shape(port: Input, shape: Shape) -> None:
@@ -75,16 +77,23 @@ def host_array(port: Input, value: Any) -> Array:
     require_shape(port, array.shape)
     try:
         with np.errstate(over="raise"):
-            return np.require(array, np.float32, "CAE")
+            return np.require(array, np.float32, ["C", "A", "E"])
     except FloatingPointError:
         raise InputError(f"the input `{port.name}` holds a value too large for float32") from None
+
+
+def normalisation(port: Input) -> tuple[Array, Array]:
+    """The factor and the shift, for each channel, that take a photo's bytes to the input's values."""
+    image, channels = port.image or Image(), port.shape[3 if port.layout == "nhwc" else 1]
+    mean, std = np.broadcast_to(image.mean, channels), np.broadcast_to(image.std, channels)
+    return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
 
 def device_array(port: Input, value: Any, queue: Any, dtype: str) -> Any:
     subject = f"the input `{port.name}`"
     if not is_on_device(value):
         raise InputError(f"{subject} is on the host and another is on the device: put all in one place")
-    if value.context != queue.context or value.queue not in (queue, None):
+    if value.queue is None or value.queue != queue:
         raise InputError(f"{subject} is on another queue: make it with pyopencl.array.to_device(net.queue, x)")
     types = dict.fromkeys(["float32", {"f16": "float16", "bf16": "bfloat16"}.get(dtype, "float32")])
     if value.dtype.name not in types:

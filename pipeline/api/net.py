@@ -2,14 +2,13 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from pipeline.api.blueprint import Blueprint, Source
 from pipeline.api.chunks import enqueue_in_chunks, run_in_chunks
-from pipeline.api.engine import Engine
+from pipeline.api.engine import Engine, Tuning, choices_for
 from pipeline.api.inputs import count_rows, device_array, host_array, is_on_device, require_names
 from pipeline.errors import InputError, UsageError
 from pipeline.layers.kind import Array
@@ -31,6 +30,7 @@ def load(
     layout: str | None = None,
     fuse: bool | Mapping[str, bool] | None = None,
     portable: bool | None = None,
+    tuning: Tuning = None,
 ) -> "Pipeline":
     """Check a model, compile it for a device and upload its weights.
 
@@ -41,21 +41,27 @@ def load(
     params: overrides the file's `params`.
     outputs: output names or layer paths. Layers that they do not need are not run.
     dtype, layout, fuse, portable: override the file's `options`.
+    tuning: a file that `pipeline tune` wrote. By default, what was stored for this user.
     """
     options = {"dtype": dtype, "layout": layout, "fuse": fuse, "portable": portable}
-    return Pipeline(Blueprint(model, weights=weights, params=params, outputs=outputs, **options), device, batch)
+    blueprint = Blueprint(model, weights=weights, params=params, outputs=outputs, **options)
+    net = Pipeline(blueprint, device, batch, tuning)
+    blueprint.let_go(batch)
+    return net
 
 
 class Pipeline:
     """A model on a device. Threads may share one."""
 
-    def __init__(self, blueprint: Blueprint, device: str | int | Device | None = None, batch: int = 1) -> None:
+    def __init__(
+        self, blueprint: Blueprint, device: str | int | Device | None = None, batch: int = 1, tuning: Tuning = None
+    ) -> None:
         model = blueprint.model(batch)
         self.blueprint, self.batch = blueprint, int(batch)
         self.name, self.inputs, self.outputs = model.name, model.inputs, model.outputs
         self.device = select_device(device)
-        engine = Engine(model, blueprint.weights, self.device)
-        blueprint.let_go(batch)
+        self._choices = choices_for(self.device, tuning)
+        engine = Engine(model, blueprint.weights, self.device, self._choices)
         self.queue, self.operators, self.memory = engine.queue, engine.program.operators, engine.program.memory
         self._engine: Engine | None = engine
         self._other_sizes: dict[int, Engine] = {}
@@ -108,21 +114,14 @@ class Pipeline:
     def map(self, inputs: Iterable[Any], *, all_outputs: bool = False, keep_going: bool = False) -> Iterator[Any]:
         """Yield a result for each input, in order, while later ones are decoded and run.
 
-        inputs: a folder, or an iterable of photos (paths or Pillow images), of arrays without the batch axis, or of
-            mappings of those by input name.
+        inputs: a folder, or an iterable of photos (paths or Pillow images), of arrays, or of mappings of those by
+            input name. A result has a batch axis only if its input had one.
         all_outputs: yield every output by name, not the first alone.
         keep_going: yield the InputError in place of a bad input's result, instead of raising it.
         """
-        from pipeline.api.streaming import stream
+        from pipeline.api.streaming import map_inputs
 
-        for result in stream(self, inputs):
-            if isinstance(result, InputError):
-                if not keep_going:
-                    raise result
-                yield result
-            else:
-                rows = {name: array[0] if len(array) == 1 else array for name, array in result.items()}
-                yield rows if all_outputs else rows[self.outputs[0].name]
+        return map_inputs(self, inputs, all_outputs, keep_going)
 
     def close(self) -> None:
         """Release the device memory now."""
@@ -149,7 +148,7 @@ class Pipeline:
             raise UsageError("this pipeline is closed")
         return self._engine
 
-    @cached_property
+    @property
     def has_independent_rows(self) -> bool:
         return self.blueprint.has_independent_rows(self.batch)
 
@@ -167,7 +166,9 @@ class Pipeline:
             raise InputError("the input has no rows, and this model combines its rows")
         with self._lock:
             engine = self._other_sizes.pop(rows, None)
-            engine = engine or Engine(self.blueprint.model(rows), self.blueprint.weights, self.device, self.queue)
+            if engine is None:
+                model = self.blueprint.resized(self.batch, rows)
+                engine = Engine(model, self.blueprint.weights, self.device, self._choices, self.queue)
             self._other_sizes[rows] = engine
             if len(self._other_sizes) > OTHER_SIZES:
                 del self._other_sizes[next(iter(self._other_sizes))]

@@ -2,14 +2,16 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from pipeline.api.inputs import host_array, is_image, is_photo, require_names
+from pipeline.api.inputs import count_rows, host_array, is_image, is_photo, require_names
 from pipeline.description.model import Input
 from pipeline.errors import InputError
 from pipeline.formats.arrays import as_array
@@ -18,18 +20,40 @@ from pipeline.layers.kind import Array
 if TYPE_CHECKING:
     from pipeline.api.net import Pipeline
 
-Row = dict[str, Array] | InputError  # one input, or its outputs: each array has a first axis of size 1
+Row = dict[str, Array] | InputError  # one input, or its outputs, with the batch axis
 T = TypeVar("T")
 IN_FLIGHT = 2  # batches: one is uploaded while the other runs
 
 
-def stream(net: "Pipeline", items: Iterable[Any]) -> Iterator[Row]:
+def map_inputs(net: "Pipeline", items: Iterable[Any], all_outputs: bool, keep_going: bool) -> Iterator[Any]:
+    """A result has a batch axis only if its input had one."""
     if isinstance(items, str | os.PathLike):
         from pipeline.formats.photos import looks_like_photo, walk
 
         items = filter(looks_like_photo, walk(os.fspath(items)))
     if not isinstance(items, Iterable) or isinstance(items, Mapping):
         raise InputError(f"expected a folder or a sequence of inputs, not a {type(items).__name__}")
+    port, had_axis = net.inputs[0], deque[bool]()
+
+    def noted() -> Iterator[Any]:
+        for item in items:
+            value = item.get(port.name) if isinstance(item, Mapping) else item
+            had_axis.append(len(getattr(value, "shape", ())) == len(port.shape))
+            yield item
+
+    with closing(stream(net, noted())) as rows:
+        for row in rows:
+            whole = had_axis.popleft()
+            if not isinstance(row, InputError):
+                row = {name: array if whole or len(array) != 1 else array[0] for name, array in row.items()}
+                yield row if all_outputs else row[net.outputs[0].name]
+            elif keep_going:
+                yield row
+            else:
+                raise row
+
+
+def stream(net: "Pipeline", items: Iterable[Any]) -> Generator[Row, None, None]:
     # Inputs that would affect each other in a batch are run one by one.
     together = net.batch > 1 and all(port.batched for port in net.inputs) and net.has_independent_rows
     size = net.batch if together else 1
@@ -80,9 +104,10 @@ def _prepare(ports: tuple[Input, ...], values: Mapping[str, Any]) -> dict[str, A
         value = values[port.name]
         if not is_photo(value):
             value = as_array(value, f"the input `{port.name}`", InputError).copy()
-            if value.shape != port.shape or (port.batched and len(value) != 1):
+            if value.shape == port.shape[1:]:
                 value = value[None]
         row[port.name] = host_array(port, value)
+    count_rows(ports, row)
     return row
 
 
@@ -108,9 +133,11 @@ def _run(net: "Pipeline", batch: list[Row]) -> list[Row]:
     good = [row for row in batch if not isinstance(row, InputError)]
     results: Iterator[Row] | None = None
     if len(good) > 1:
-        joined = _attempt(lambda: net.run_prepared({name: np.concatenate([row[name] for row in good]) for name in good[0]}))
+        arrays = {name: np.concatenate([row[name] for row in good]) for name in good[0]}
+        joined = _attempt(partial(net.run_prepared, arrays))
         if not isinstance(joined, InputError):
-            results = ({name: array[i : i + 1].copy() for name, array in joined.items()} for i in range(len(good)))
+            ends = accumulate((len(row[net.inputs[0].name]) for row in good), initial=0)
+            results = ({name: x[start:end].copy() for name, x in joined.items()} for start, end in pairwise(ends))
     # One row that overflows must not cost its neighbours their results.
     results = results or (_attempt(partial(net.run_prepared, row)) for row in good)
     return [row if isinstance(row, InputError) else next(results) for row in batch]

@@ -2,24 +2,37 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipeline.description.model import DTYPES, LAYOUTS
 
+if TYPE_CHECKING:
+    from pipeline.api.blueprint import Blueprint
+
 
 def _params(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     import yaml
 
+    from pipeline.description.parsing import plain_scalar
+
+    def value(node: yaml.Node) -> Any:
+        """By the rules of a model file, which differ from PyYAML's for `1e-5`, `010` and `on`."""
+        if isinstance(node, yaml.SequenceNode):
+            return [value(item) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return {str(key.value): value(item) for key, item in node.value}
+        return node.value if getattr(node, "style", None) else plain_scalar(node.value)
+
     params = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
-        if not (name and equals):
+        if not (name and equals and text.strip()):
             raise click.BadParameter(f"{pair!r} is not of the form NAME=VALUE")
         try:
-            params[name] = yaml.safe_load(text)
-        except yaml.YAMLError:
+            params[name] = value(yaml.compose(text, yaml.BaseLoader) or yaml.ScalarNode("", text))
+        except (yaml.YAMLError, RecursionError):
             raise click.BadParameter(f"the value in {pair!r} is not valid YAML") from None
     return params
 
@@ -43,6 +56,7 @@ FLAGS = (
     click.option(
         "--outputs", multiple=True, metavar="NAME,…", callback=_outputs, help="Outputs or layer paths to compute."
     ),
+    click.option("--tuning", metavar="FILE", help="A file of tuned choices. Default: those stored for this user."),
     set_option,
 )
 
@@ -52,7 +66,7 @@ def load_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def gathered(no_fuse: bool, **arguments: Any) -> Any:
-        names = ("weights", "device", "batch", "dtype", "layout", "portable", "outputs", "params")
+        names = ("weights", "device", "batch", "dtype", "layout", "portable", "outputs", "params", "tuning")
         settings = {name: value for name in names if (value := arguments.pop(name))}
         return command(settings=settings | ({"fuse": False} if no_fuse else {}), **arguments)
 
@@ -60,3 +74,14 @@ def load_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in reversed(FLAGS):
         decorated = flag(decorated)
     return decorated
+
+
+def blueprint_for(model: str, settings: dict[str, Any]) -> "Blueprint":
+    """Takes the settings that do not depend on where and in what batches the model runs."""
+    from pipeline.api.blueprint import Blueprint
+
+    described = {name: value for name, value in settings.items() if name not in ("device", "batch", "tuning")}
+    return Blueprint(model, **described)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -18,7 +18,12 @@ def as_array(value: Any, subject: str, error: type[Error]) -> Array:
         array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as cause:
         raise error(f"{subject} cannot be read as an array: {cause}") from None
-    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
-        found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-        raise error(f"{subject} must be an array of real numbers, not {found}")
+    if not (array.ndim or isinstance(value, np.ndarray)) and array.dtype.kind not in "fiub":
+        raise error(f"{subject} must be an array of real numbers, not a {type(value).__name__}")
+    require_real(array.dtype, subject, error)
     return array
+
+
+def require_real(dtype: np.dtype, subject: str, error: type[Error]) -> None:
+    if dtype.kind not in "fiub" and dtype.name != "bfloat16":
+        raise error(f"{subject} must be an array of real numbers, not of {dtype}")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -20,25 +19,25 @@ def fetch(address: str, usual_names: Sequence[str], beside: bool = False) -> Pat
     repo, revision, file = parts["repo"], parts["revision"] or "main", parts["file"]
     folder = PurePosixPath(file or "").parent
     names = [file] if file and not beside else [str(folder / name) for name in usual_names]
-    return _cached(repo, revision, names) or _download(address, repo, revision, names)
+    snapshot = _snapshot(repo, revision)
+    cached = next(filter(os.path.isfile, (snapshot / name for name in names)), None)
+    # A shard must come from the same commit as its index, even if the branch has moved since.
+    return cached or _download(address, repo, snapshot.name if beside else revision, names)
 
 
-def _cached(repo: str, revision: str, names: Sequence[str]) -> Path | None:
+def _snapshot(repo: str, revision: str) -> Path:
     """Look in the Hub's documented cache layout: importing its client takes longer than loading most models."""
     home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    root = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
-    folder = root / f"models--{repo.replace('/', '--')}"
+    root = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")
+    folder = Path(os.path.expandvars(os.path.expanduser(root)), f"models--{repo.replace('/', '--')}")
     with suppress(OSError, ValueError):
         revision = (folder / "refs" / revision).read_text().strip()
-    return next(filter(os.path.isfile, (folder / "snapshots" / revision / name for name in names)), None)
+    return folder / "snapshots" / revision
 
 
 def _download(address: str, repo: str, revision: str, names: Sequence[str]) -> Path:
     from huggingface_hub import errors, hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars
 
-    if not sys.stderr.isatty():
-        disable_progress_bars()
     for name in names:
         try:
             return Path(hf_hub_download(repo, name, revision=revision))

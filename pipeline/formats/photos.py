@@ -1,22 +1,36 @@
 """Photos → the bytes that an input takes, resized and cropped as torchvision does it."""
 
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from pipeline.description.model import Image as ImageEntry
 from pipeline.description.model import Input
 from pipeline.errors import InputError
 from pipeline.layers.kind import Array
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")  # not EPS, for which Pillow runs a program
 # HEIC cannot be read, but is listed so that it is reported and not passed over.
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".webp", ".tif", ".tiff", ".avif", ".heic")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm"),
+    *(".webp", ".tif", ".tiff", ".avif", ".heic"),
+)
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
-Photo = str | os.PathLike | Image.Image
+Photo = str | os.PathLike | bytes | Image.Image
 
 
 def walk(folder: str) -> Iterator[str]:
@@ -38,22 +52,39 @@ def looks_like_photo(path: str) -> bool:
     return path.lower().endswith(SUFFIXES) and not os.path.basename(path).startswith(".")
 
 
-def read_photo(photo: Photo, port: Input) -> Array:
-    """uint8 [H, W, C], with the channels in the input's order. Scaling and normalising are left to the device."""
-    name = "the image" if isinstance(photo, Image.Image) else os.fspath(photo)
+def require_image_entry(port: Input, name: str) -> ImageEntry:
     if port.image is None:
         raise InputError(f"{name}: the input `{port.name}` takes arrays; give it an `image` entry to read photos")
+    return port.image
+
+
+def read_photo(photo: Photo, port: Input) -> Array:
+    """uint8 [H, W, C], with the channels in the input's order. Scaling and normalising are left to the device."""
+    name = "the image" if isinstance(photo, Image.Image | bytes) else os.fspath(photo)
+    entry = require_image_entry(port, name)
     height, width = port.shape[1:3] if port.layout == "nhwc" else port.shape[2:]
     try:
-        with photo.copy() if isinstance(photo, Image.Image) else Image.open(name, formats=FORMATS) as picture:
-            ImageOps.exif_transpose(picture, in_place=True)
-            crop = _fit(_as_shown(picture), port.image.resize, width, height, FILTERS[port.image.filter])
+        with _open(photo) as picture:
+            crop = _fit(_as_shown(_upright(picture)), entry.resize, width, height, FILTERS[entry.filter])
     except UnidentifiedImageError:
         raise InputError(f"{name}: not a photo in a known format ({', '.join(FORMATS)})") from None
     except Exception as error:  # each decoder fails in its own way
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or f'cannot be decoded: {error}'}") from None
-    pixels = np.asarray(crop.convert("L" if port.image.order == "gray" else "RGB")).reshape(height, width, -1)
-    return pixels[..., ::-1] if port.image.order == "bgr" else pixels
+    pixels = np.asarray(crop.convert("L" if entry.order == "gray" else "RGB")).reshape(height, width, -1)
+    return pixels[..., ::-1] if entry.order == "bgr" else pixels
+
+
+def _open(photo: Photo) -> Image.Image:
+    if isinstance(photo, Image.Image):
+        return photo.copy()
+    return Image.open(io.BytesIO(photo) if isinstance(photo, bytes) else photo, formats=FORMATS)
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also writes the tags back, which fails on the odd ones that some cameras save."""
+    picture.load()  # a TIFF turns itself as it loads, and drops the tag
+    turn = TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return picture if turn is None else picture.transpose(turn)
 
 
 def _fit(picture: Image.Image, resize: Any, width: int, height: int, filter: Image.Resampling) -> Image.Image:

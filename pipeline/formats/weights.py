@@ -8,17 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from pipeline.description.model import WeightsSource
 from pipeline.errors import ModelError
+from pipeline.formats.array_files import DAMAGE, read_header
 from pipeline.formats.arrays import as_array
 from pipeline.formats.hub import fetch
 from pipeline.layers.kind import Array, Shape, TensorSpec, show
 
-PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle")
+PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".tar")
+LFS_POINTER = b"version https://git-lfs"
 INDEX = "model.safetensors.index.json"
 
 
@@ -93,7 +95,7 @@ def _reading(origin: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise ModelError(f"cannot read the weights {origin}: {error.strerror or error}") from None
-    except (SafetensorError, zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+    except (SafetensorError, *DAMAGE) as error:
         raise ModelError(f"cannot read the weights {origin}: the file is cut short or damaged ({error})") from None
 
 
@@ -169,18 +171,12 @@ def _safetensors(path: Path) -> dict[str, Stored]:
                 raise ModelError(f"{path}: the tensor {name} is {dtype}; quantised weights are not supported")
             return file.get_tensor(name)
 
+    with open(path, "rb") as start:  # safetensors reports every failure to open as a missing file
+        if start.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise ModelError(f"{path} is only a Git LFS pointer to the weights: run `git lfs pull`")
     with safe_open(path, "numpy") as file:
         names = file.keys()
         return {name: Stored(tuple(file.get_slice(name).get_shape()), partial(read, name)) for name in names}
-
-
-def _npy_shape(file: IO[bytes], origin: object) -> Shape:
-    header = np.lib.format
-    read = header.read_array_header_1_0 if header.read_magic(file) == (1, 0) else header.read_array_header_2_0
-    shape, _, dtype = read(file)
-    if dtype.hasobject:
-        raise ModelError(f"{origin} holds pickled Python objects, not numbers: save each tensor as its own array")
-    return shape
 
 
 def _npz(path: Path) -> dict[str, Stored]:
@@ -192,7 +188,9 @@ def _npz(path: Path) -> dict[str, Stored]:
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             with archive.open(member) as file:
-                stored[member.removesuffix(".npy")] = Stored(_npy_shape(file, path), partial(read, member))
+                stored[member.removesuffix(".npy")] = Stored(
+                    read_header(file, path, ModelError)[0], partial(read, member)
+                )
     return stored
 
 
@@ -200,7 +198,7 @@ def _npy_folder(folder: Path) -> dict[str, Stored]:
     stored = {}
     for path in sorted(folder.glob("[!.]*.npy")):
         with _reading(path), open(path, "rb") as file:
-            stored[path.stem] = Stored(_npy_shape(file, path), partial(np.load, path))
+            stored[path.stem] = Stored(read_header(file, path, ModelError)[0], partial(np.load, path))
     if not stored:
         raise ModelError(f"the weights folder {folder} holds no .npy files and no model.safetensors")
     return stored
