@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator, ValidationError, validators
@@ -17,6 +18,7 @@ from pipeline.layers import KINDS
 
 Route = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
+_AFTER_COMMA = re.compile(r"[0-9]+\)?")  # what YAML makes a key of in `{kernel: (3, 3)}` and `{slope: 0,1}`
 _INFERRED = ("in", "in_channels", "in_features", "num_features", "num_channels", "normalized_shape")
 _PARAMETER_HINTS = dict.fromkeys(_INFERRED, "; input sizes are worked out from the layer before, so leave it out")
 _PARAMETER_HINTS |= dict.fromkeys(REPEAT_KEYS, "; only blocks repeat, so put the layer in one")
@@ -38,7 +40,7 @@ class Checker:
     def __init__(self) -> None:
         self._passed: set[tuple[int, str]] = set()
         types = Draft202012Validator.TYPE_CHECKER.redefine("number", _is_number)
-        keywords = {"properties": self._properties, "$ref": self._reference}
+        keywords = {"properties": self._properties, "items": self._items, "$ref": self._reference}
         self._validator = validators.extend(Draft202012Validator, keywords, type_checker=types)({})
 
     def _reference(self, validator: Any, _: str, value: Any, schema: Schema) -> Iterator[ValidationError]:
@@ -50,7 +52,12 @@ class Checker:
                 if key in properties:
                     yield from self._errors(entry, properties[key], key)
 
-    def _errors(self, value: Any, schema: Schema, key: str | None = None) -> list[ValidationError]:
+    def _items(self, validator: Any, items: Schema, value: Any, schema: Schema) -> Iterator[ValidationError]:
+        if isinstance(value, list) and len(value) <= schema.get("maxItems", math.inf):  # else it fails for its length
+            for index, item in enumerate(value):
+                yield from self._errors(item, items, index)
+
+    def _errors(self, value: Any, schema: Schema, key: str | int | None = None) -> list[ValidationError]:
         seen = (id(schema), repr(value))
         if seen in self._passed:
             return []
@@ -92,8 +99,11 @@ def _explain(error: ValidationError, place: _Place, blocks: Map) -> Iterator[tup
     if schema is LAYER:
         yield (), _explain_layer(place, blocks)
     elif error.validator == "additionalProperties":
-        for key in value:
-            if key not in schema["properties"]:
+        for before, key in pairwise([None, *value]):
+            if before is not None and _AFTER_COMMA.fullmatch(key) and value[key] is None:
+                message = f"a comma cuts {quote(before)} short; a decimal takes a point, and a list square brackets"
+                yield (before,), Problem("value", message, value.at[before])
+            elif key not in schema["properties"]:
                 yield (nearest(key, schema["properties"]) or key,), _unknown_key(key, schema, place)
     elif error.validator == "required":
         meant = {nearest(key, schema["properties"]) for key in value if key not in schema["properties"]}

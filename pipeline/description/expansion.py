@@ -37,9 +37,11 @@ class Expansion:
 
     def _step(self, step: Step, scope: Scope) -> Value:
         attempt = scope.environment.attempt
-        if step.flawed or not step.sound:
-            scope.doubtful.update(as_text(each) for each in step.arguments.values() if isinstance(each, str | int))
-        if not step.sound or (step.flawed and step.kind not in KINDS):
+        is_lost = not step.sound or (step.flawed and step.kind not in KINDS)
+        for key in step.arguments if is_lost else step.flawed:  # any of these may have been meant as the name
+            if key != "from" and isinstance(value := step.arguments.get(key), str | int | float):
+                scope.doubtful.add(as_text(value))
+        if is_lost:
             scope.doubtful.add(str(step.index))
             scope.unread.clear()
             return LOST

@@ -24,6 +24,9 @@ class Position:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
+UNPLACED = Position("model", 0, 0)
+
+
 @dataclass(frozen=True)
 class Options:
     layout: str = "auto"
@@ -93,4 +96,4 @@ class Model:
     tensors: Mapping[str, TensorSpec] = field(default_factory=dict)  # every stored tensor that the file claims
     weights: WeightsSource | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # a block's path → the path of its last layer
-    position: Position = Position("model", 0, 0)  # of `weights`, or else of the file's start
+    position: Position = UNPLACED  # of `weights`, or else of the file's start

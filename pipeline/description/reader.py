@@ -12,7 +12,7 @@ from pipeline.description.conformance import Route, choices_hint
 from pipeline.description.diagnostics import Fault, InvalidModel, Problem, Report, Stop, as_text, quote
 from pipeline.description.document import Map, as_map, from_python
 from pipeline.description.expansion import Expansion
-from pipeline.description.model import Input, Model, Options, Output, Position, WeightsSource
+from pipeline.description.model import UNPLACED, Input, Model, Options, Output, Position, WeightsSource
 from pipeline.description.outline import Outline
 from pipeline.description.parsing import parse_file
 from pipeline.description.scope import LOST, Entry, Scope, TensorNames, Value
@@ -55,7 +55,7 @@ def examine(
     report = Report()
     try:
         if isinstance(source, Mapping):
-            path, (document, at) = Path("model"), (from_python(source, "model"), Position("model", 0, 0))
+            path, (document, at) = Path("model"), (from_python(source, UNPLACED.file), UNPLACED)
         else:
             path = locate(source)
             document, at = parse_file(path, report)
