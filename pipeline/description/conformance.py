@@ -99,8 +99,8 @@ def _explain(error: ValidationError, place: _Place, blocks: Map) -> Iterator[tup
     if schema is LAYER:
         yield (), _explain_layer(place, blocks)
     elif error.validator == "additionalProperties":
-        for before, key in pairwise([None, *value]):
-            if before is not None and _AFTER_COMMA.fullmatch(key) and value[key] is None:
+        for before, key in pairwise(["", *value]):
+            if before and _AFTER_COMMA.fullmatch(key) and value[key] is None:
                 message = f"a comma cuts {quote(before)} short; a decimal takes a point, and a list square brackets"
                 yield (before,), Problem("value", message, value.at[before])
             elif key not in schema["properties"]:

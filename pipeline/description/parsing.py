@@ -17,6 +17,7 @@ from pipeline.description.model import Position
 from pipeline.errors import UsageError
 
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_BLANK_START = re.compile(r"(?m)^[ \t]++(?=[#\r\n]|\Z)")  # YAML allows tabs on an empty line, but libyaml does not
 _WORDS = {"": None, "~": None} | {
     spell(word): value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -109,6 +110,7 @@ class _Anchor:
 class _Builder:
     def __init__(self, name: str, text: str, report: Report) -> None:
         self.name, self.lines, self.report = name, _LINE_BREAK.split(text), report
+        text = _BLANK_START.sub(lambda blanks: " " * len(blanks[0]), text)
         self.next_event: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         self.anchors: dict[str, _Anchor | None] = {}  # None while the anchored value is being read
         self.count = 0
@@ -140,6 +142,10 @@ class _Builder:
     def syntax_error(self, error: yaml.MarkedYAMLError) -> Stop:
         at, problem = self.position(error.problem_mark), str(error.problem)
         opened = self.position(error.context_mark or error.problem_mark)
+        if "nesting depth" in problem:  # libyaml reads ahead, and so can reach its own limit first
+            return too_deep(at)
+        if "expected ':'" in problem:
+            at = opened
         for pattern, cause in _SYNTAX_CAUSES:
             if pattern.search("".join(self.lines[at.line - 1 : at.line])):
                 return Stop("syntax", cause, at)
@@ -149,7 +155,7 @@ class _Builder:
         if "quoted scalar" in str(error.context) and "unexpected" in problem:
             return Stop("syntax", "this quote is never closed", opened)
         if "expected ':'" in problem:
-            return Stop("syntax", "this key needs a `:` and a space after it", opened)
+            return Stop("syntax", "this key needs a `:` and a space after it", at)
         if "block" in str(error.context) or "not allowed in this context" in problem:
             return Stop("syntax", f"{problem}; check the indentation and the colons up to here", at)
         return Stop("syntax", f"{problem} {error.context or ''}".strip(), at)
