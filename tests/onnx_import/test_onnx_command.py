@@ -150,7 +150,7 @@ def test_everything_unsupported_is_listed_at_once():
         (lambda g, x: g.Conv(x, g.weights(2, 2, 1, 1), group=-1), "(Conv)"),
         (lambda g, x: g.Conv(x, np.full((2, 2, 1, 1), np.nan)), "not a finite float32"),
         (lambda g, x: g.BatchNormalization(x, *[np.full(2, -1.0)] * 4), "negative"),
-        (lambda g, x: g.LeakyRelu(x, alpha=float("nan")), "`alpha`"),
+        (lambda g, x: g.LeakyRelu(x, alpha=float("nan")), "(LeakyRelu)"),
         (lambda g, x: g.Softmax(x, axis=4), "no axis 4"),
         (lambda g, x: g.Softmax(x, axis=1.0), "wrong type"),
         (lambda g, x: g.Reshape(x, [3, -1]), "cannot hold"),
@@ -159,7 +159,7 @@ def test_everything_unsupported_is_listed_at_once():
         (lambda g, x: g.Div(g.ArgMax(x), 2), "integers"),
         (lambda g, x: g.Cast(x, to=TensorProto.INT32), "casts to int32"),
         (lambda g, x: g.Add(x, g.ConstantOfShape([2**20, 2**20, 1, 1])), "the limit is"),
-        (lambda g, x: g.Add(x, g.Cast(g.Range(0, 2**40, 1), to=1)), "(Range)"),
+        (lambda g, x: g.Add(x, g.Cast(g.Range(0, 2**31, 1), to=1)), "(Range): makes a constant"),
     ],
 )
 def test_faulty_node_is_named(make, cause):

@@ -39,8 +39,13 @@ def test_light_network_imports(name):
 
 @pytest.mark.parametrize("run", [by_reference, pytest.param(by_device, marks=slow)])
 @pytest.mark.parametrize("name", LIGHT_NAMES if EVERYTHING else ["shufflenet", "squeezenet"])
-def test_light_network_matches(name, run):
-    imported(LIGHT / f"light_{name}.onnx", run=run)
+def test_light_network_matches(tmp_path, name, run):
+    # Every class gets the same score whatever went before, so the values before the softmax are compared too.
+    model = onnx.load(LIGHT / f"light_{name}.onnx")
+    logits = [node.input[0] for node in model.graph.node if node.op_type == "Softmax"]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, logits))
+    onnx.save(model, tmp_path / "model.onnx")
+    imported(tmp_path / "model.onnx", run=run)
 
 
 @slow

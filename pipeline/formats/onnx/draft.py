@@ -3,6 +3,7 @@
 A rewrite builds new layers and leaves the old ones to whatever else reads them, so it cannot alter a second reader.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.description.schema import explain
 from pipeline.formats.onnx.refusal import Refusal
 from pipeline.layers import KINDS
 from pipeline.layers.kind import Array, Misfit, Shape, show
+from pipeline.layers.parameters import Number, Parameter, Whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +69,8 @@ def layer(
     shapes = [each.shape or (1,) for each in inputs]
     if any(0 in shape for shape in shapes):
         raise Refusal("an input is empty")
+    for parameter in rules.parameters:
+        _check_number(kind, parameter, params.get(parameter.name))
     try:
         resolved = rules.resolve({each.name: each.default for each in rules.parameters} | params, shapes)
         shape = rules.shape(resolved, shapes)
@@ -76,9 +81,19 @@ def layer(
             raise Refusal(f"its {role} is {show(tensors[role].shape)}, but its input needs {show(spec.shape)}")
         if not is_finite(tensors[role]):
             raise Refusal(f"its {role} holds a value that is not a finite float32")
+        if spec.meaning == "variance" and tensors[role].min() < 0:
+            raise Refusal("its variance holds a negative value")
     if shape == (1,) and not any(each.shape for each in inputs):
         shape = ()
     return Layer(kind, shape, inputs, params, tensors, name)
+
+
+def _check_number(kind: str, parameter: Parameter, value: Any) -> None:
+    form = parameter.type
+    if isinstance(form, Whole | Number) and value is not None:
+        too_low = form.minimum is not None and value < form.minimum
+        if too_low or not math.isfinite(value):
+            raise Refusal(f"it makes a `{kind}` whose `{parameter.name}` is {value}, but must be {explain(form)}")
 
 
 def in_order(outputs: Iterable[Layer]) -> list[Layer]:

@@ -7,12 +7,13 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from pipeline.formats.onnx.draft import Layer, constant
+from pipeline.formats.onnx.inference import infer_outputs
 from pipeline.formats.onnx.node import Node
 from pipeline.formats.onnx.refusal import Refusal
 from pipeline.formats.onnx.source import Source
 from pipeline.layers.kind import Array, show
 
-MOST_VALUES = 2**31 - 1
+MOST_VALUES = 2**30
 
 # Always constant, since every shape is known.
 ALWAYS_FOLDED = ("Constant", "Shape", "Size")
@@ -35,6 +36,9 @@ def fold(node: Node, source: Source, opset: int) -> list[Layer] | None:
         return None  # its converter needs no values
     if node.operator not in FOLDED or not all(each.is_constant for each in node.inputs):
         return None
+    for _, shape in infer_outputs(node.proto, dict(zip(node.proto.input, node.given, strict=True)), opset).values():
+        if math.prod(shape) > MOST_VALUES:
+            raise Refusal(f"makes a constant of {show(shape)}; the limit is {MOST_VALUES:,} values")
     if node.operator == "ConstantOfShape":
         fill = node.attribute("value")
         arrays = [_repeated(np.zeros((), np.float32) if fill is None else source.array(fill).reshape(()), node.x.value)]
@@ -61,8 +65,6 @@ def _known(node: Node, source: Source) -> Array:
 def _repeated(value: Array, sizes: Array) -> Array:
     """A view, which takes no memory."""
     shape = np.broadcast_shapes(value.shape, tuple(sizes.tolist()))
-    if math.prod(shape) > MOST_VALUES:
-        raise Refusal(f"makes a constant of {show(shape)}; the limit is {MOST_VALUES} values")
     return np.broadcast_to(value, shape)
 
 
@@ -75,6 +77,7 @@ def _evaluate(node: Node, opset: int) -> list[Array]:
     try:
         graph = onnx.helper.make_graph([node.proto], "constant", infos[0], infos[1])
         with np.errstate(all="ignore"):
-            return list(ReferenceEvaluator(graph, opsets={node.proto.domain: opset}).run(None, feeds))
+            results = ReferenceEvaluator(graph, opsets={node.proto.domain: opset}).run(None, feeds)
+        return [np.asarray(each) for each in results]
     except Exception as error:  # it raises whatever NumPy does
         raise Refusal(f"cannot be computed from its constant inputs: {error}") from None

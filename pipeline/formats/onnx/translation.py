@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import onnx
 from onnx import AttributeProto, NodeProto, TensorProto
 
 from pipeline.formats.onnx.draft import Layer, Outputs, constant
 from pipeline.formats.onnx.folding import ALWAYS_FOLDED, FOLDED, fold
 from pipeline.formats.onnx.functions import EXPANDED, bound_nodes, standard_function
+from pipeline.formats.onnx.inference import infer_outputs, type_of
 from pipeline.formats.onnx.inputs import BATCH, FLOATS, Port
 from pipeline.formats.onnx.node import Node
 from pipeline.formats.onnx.operators import OPERATORS
@@ -66,7 +66,7 @@ class Translation:
                     raise Refusal(f"its extra output {min(missing)!r} is not supported")
             except Refusal as refusal:
                 problems.append(f"node {proto.name or proto.output[0]!r} ({proto.op_type}): {refusal}")
-                results = self._stand_ins(proto, scope, opset)
+                results = _stand_ins(proto, scope, opset)
             scope.update(zip(proto.output, results, strict=False))
 
     def _translate(self, proto: NodeProto, scope: Scope, opset: int) -> Sequence[Layer | None]:
@@ -93,7 +93,8 @@ class Translation:
         if node.operator == "If":
             return self._branch(node, scope, opset)
         if node.operator in EXPANDED:
-            function, version = standard_function(node, [self._type(each) for each in node.given], opset)
+            types = [type_of(each, each in self._whole) for each in node.given]
+            function, version = standard_function(node, types, opset)
             node.unread.clear()  # the definition reads them
             body = bound_nodes(function, node.proto, node.schema)
             return self._call(body, _arguments(function, node.given), _asked_for(function, node.proto), version)
@@ -112,7 +113,8 @@ class Translation:
         return results
 
     def _cast(self, node: Node, x: Layer) -> Layer:
-        target = node.attribute("to") or self._type(node.inputs[1]).tensor_type.elem_type
+        like = node.input(1)
+        target = node.attribute("to") or type_of(like, like in self._whole).tensor_type.elem_type
         if x.is_constant:
             return constant(x.value.astype(onnx.helper.tensor_dtype_to_np_dtype(target)), x.name)
         if target in FLOATS:
@@ -142,33 +144,11 @@ class Translation:
             raise Refusal(f"inside it, {'; '.join(problems)}")
         return [scope.get(name) for name in wanted]
 
-    def _type(self, x: Layer | None) -> onnx.TypeProto:
-        if x is None:
-            return onnx.TypeProto()
-        dtype = x.value.dtype if x.is_constant else np.dtype(np.int64 if x in self._whole else np.float32)
-        return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), x.shape)
 
-    def _stand_ins(self, proto: NodeProto, scope: Scope, opset: int) -> list[Layer | None]:
-        """Tensors shaped as a refused node's outputs, so that the nodes after it are checked in full too."""
-        inputs = {name: scope.get(name) for name in proto.input}
-        small = {
-            name: onnx.numpy_helper.from_array(x.value)
-            for name, x in inputs.items()
-            if x and x.is_constant and x.value.size <= 64
-        }
-        try:
-            schema = onnx.defs.get_schema(proto.op_type, opset, proto.domain)
-            types = {name: self._type(x) for name, x in inputs.items()}
-            inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, small)
-        except Exception:  # the node is already refused; this only finds more to report
-            inferred = {}
-        stand_ins: list[Layer | None] = []
-        for name in proto.output:
-            tensor = inferred.get(name, onnx.TypeProto()).tensor_type
-            shape = tuple(size.dim_value for size in tensor.shape.dim)
-            usable = tensor.elem_type in FLOATS and tensor.HasField("shape") and all(size > 0 for size in shape)
-            stand_ins.append(Layer("input", shape, name=name) if usable else None)
-        return stand_ins
+def _stand_ins(proto: NodeProto, scope: Scope, opset: int) -> list[Layer | None]:
+    """Tensors shaped as a refused node's outputs, so that the nodes after it are checked in full too."""
+    shapes = {name: shape for name, (element, shape) in infer_outputs(proto, scope, opset).items() if element in FLOATS}
+    return [Layer("input", shapes[name], name=name) if name in shapes else None for name in proto.output]
 
 
 def _schema(proto: NodeProto, opset: int) -> onnx.defs.OpSchema:
@@ -183,7 +163,7 @@ def _schema(proto: NodeProto, opset: int) -> onnx.defs.OpSchema:
     for attribute in proto.attribute:
         if attribute.name not in schema.attributes:
             raise Refusal(f"attribute `{attribute.name}` is not part of this operator in opset {opset}")
-        if attribute.type != schema.attributes[attribute.name].type.value:
+        if attribute.type != int(schema.attributes[attribute.name].type):
             raise Refusal(f"attribute `{attribute.name}` has the wrong type")
     stated = {attribute.name for attribute in proto.attribute}
     if missing := [name for name, rule in schema.attributes.items() if rule.required and name not in stated]:

@@ -1,5 +1,7 @@
 """Normalisations. Gains and shifts are left as `mul` and `add`, for `rewrites/absorption.py` to take in."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.formats.onnx.building import affine, binary, clip, reshape
@@ -7,7 +9,7 @@ from pipeline.formats.onnx.draft import Layer, constant, layer
 from pipeline.formats.onnx.node import Node, converts
 from pipeline.formats.onnx.refusal import Refusal
 
-PLAIN = {"gamma": False, "beta": False}
+PLAIN: dict[str, Any] = {"gamma": False, "beta": False}
 TINY = float(np.finfo(np.float32).tiny)
 
 

@@ -38,7 +38,8 @@ def _tensors(node: Node) -> dict[str, Array]:
 def _conv(node: Node) -> Layer:
     x, tensors, groups = node.x, _tensors(node), node.attribute("group")
     out, _, *kernel = tensors["weight"].shape
-    common = _window(node, kernel, 2) | {"bias": "bias" in tensors, "tensors": tensors, "name": node.layer_name}
+    common = _window(node, kernel, 2)
+    common |= {"bias": "bias" in tensors, "tensors": tensors, "name": node.layer_name}
     if groups == x.shape[1] > 1:
         return layer("depthwise_conv", x, multiplier=out // groups, **common)
     return layer("conv", x, out=out, groups=groups, **common)
@@ -77,7 +78,7 @@ def _pads_for(wanted: list[int], x: Layer, window: dict[str, Any], extra: list[i
 def _pool(node: Node) -> Layer:
     x, window = node.x, _window(node, node.attribute("kernel_shape"), 3)
     # With `auto_pad`, the specification's sizes are the same in either mode.
-    params = {"ceil": bool(node.attribute("ceil_mode")) and node.attribute("auto_pad") == "NOTSET"}
+    params: dict[str, Any] = {"ceil": bool(node.attribute("ceil_mode")) and node.attribute("auto_pad") == "NOTSET"}
     if node.operator == "MaxPool":
         kind = "max_pool"
         node.without_effect("storage_order")  # it concerns `Indices`
@@ -91,8 +92,8 @@ def _pool(node: Node) -> Layer:
     (rows, channels, depth, *plane), pad = x.shape, window.pop("pad")
     across = {name: sizes[1:] for name, sizes in window.items()}
     across["pad"] = pad if isinstance(pad, str) else pad[1:3] + pad[4:]
-    down = {name: [sizes[0], 1] for name, sizes in window.items()}
-    down["pad"] = pad if isinstance(pad, str) else [pad[0], 0, pad[3], 0]  # type: ignore[assignment]
+    down: dict[str, Any] = {name: [sizes[0], 1] for name, sizes in window.items()}
+    down["pad"] = pad if isinstance(pad, str) else [pad[0], 0, pad[3], 0]
     y = layer(kind, reshape(x, (rows, channels * depth, *plane)), **across, **params)
     height, width = y.shape[2:]
     y = layer(kind, reshape(y, (rows, channels, depth, height * width)), **down, **params)

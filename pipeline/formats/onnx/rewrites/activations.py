@@ -9,12 +9,13 @@ from numpy.polynomial import Polynomial
 from pipeline.formats.onnx.building import affine, is_scaling
 from pipeline.formats.onnx.draft import Layer, layer
 
+Gates = dict[str, tuple[str, tuple[float, ...]]]
 DEEPEST_POLYNOMIAL = 6
 SLOPE = math.sqrt(2 / math.pi)
 # The gate's function → the activation, and the coefficients of the polynomial in x that the function is given.
-GATES = {"sigmoid": ("silu", (0, 1)), "hard_sigmoid": ("hard_swish", (0, 1))}
+GATES: Gates = {"sigmoid": ("silu", (0, 1)), "hard_sigmoid": ("hard_swish", (0, 1))}
 # The same, for gates of the form (1 + function) / 2.
-CENTRED_GATES = {"erf": ("gelu", (0, math.sqrt(0.5))), "tanh": ("gelu_tanh", (0, SLOPE, 0, SLOPE * 0.044715))}
+CENTRED_GATES: Gates = {"erf": ("gelu", (0, math.sqrt(0.5))), "tanh": ("gelu_tanh", (0, SLOPE, 0, SLOPE * 0.044715))}
 
 
 def hard_sigmoid(y: Layer, shared: set[Layer]) -> Layer | None:
