@@ -14,10 +14,10 @@ from pipeline.description.diagnostics import Note, Problem, Report, Stop, quote
 from pipeline.description.document import Items, Map, too_deep, too_many_values
 from pipeline.description.limits import MAX_BYTES, MAX_DEPTH, MAX_LENGTH, MAX_VALUES, size_of
 from pipeline.description.model import Position
-from pipeline.errors import UsageError
 
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _BLANK_START = re.compile(r"(?m)^[ \t]++(?=[#\r\n]|\Z)")  # YAML allows tabs on an empty line, but libyaml does not
+_ODD_SPACE = re.compile(r"(?:[ -]*+|[^#'\"]*?[:,])[\xa0\u3000]")
 _WORDS = {"": None, "~": None} | {
     spell(word): value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -31,7 +31,7 @@ _TEXT_TAGS = ("!", _CORE + "str")
 _TAGS = {None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "null", "seq", "map", "merge"))}
 _SYNTAX_CAUSES = (
     (re.compile(r"^ *\t|^ *-\t"), "the line is indented with a tab; YAML needs spaces"),
-    (re.compile("[\xa0\u3000]"), "the line holds a no-break or wide space; YAML needs ordinary spaces"),
+    (re.compile("^ *```"), "the line is a Markdown code fence; remove it"),
     (re.compile(r"^(<{7}|={7}|>{7})"), "the line is a merge conflict marker"),
     (re.compile(r"[\w.]\{\}"), "a name that holds `{}` needs quotes around it"),
 )
@@ -80,14 +80,6 @@ def parse_file(path: Path, report: Report) -> tuple[Any, Position]:
         message = f"the control character U+{ord(control[0]):04X} cannot be in a YAML file"
         raise Stop("encoding", message, _end_of(name, text[: control.start()]))
     return _Builder(name, text, report).build()
-
-
-def parse_value(text: str) -> Any:
-    """One value, such as `0.5` or `[3, 3]`, read as it would be in a file."""
-    try:
-        return _Builder(text, text, Report()).build()[0]
-    except (Stop, yaml.YAMLError, UnicodeError):
-        raise UsageError(f"{quote(text)} is not a YAML value") from None
 
 
 def decode(data: bytes) -> str:
@@ -146,6 +138,11 @@ class _Builder:
             return too_deep(at)
         if "expected ':'" in problem:
             at = opened
+        # With such a space a key is plain text that runs on, so the parser may fail only on a later line.
+        for number, line in enumerate(self.lines[: at.line], 1):
+            if space := _ODD_SPACE.match(line):
+                message = "this is a no-break or wide space; YAML needs ordinary spaces"
+                return Stop("syntax", message, Position(self.name, number, space.end(), self.lines))
         for pattern, cause in _SYNTAX_CAUSES:
             if pattern.search("".join(self.lines[at.line - 1 : at.line])):
                 return Stop("syntax", cause, at)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pipeline.description.diagnostics import as_text
 from pipeline.description.expressions import EXPRESSION, PARAMETER_NAME
 from pipeline.description.limits import MAX_LENGTH, MAX_WHOLE
 from pipeline.description.model import DTYPES, FUSIONS, LAYOUTS
@@ -101,7 +102,11 @@ def _or_parameter(schema: Schema, *types: str) -> Schema:
 
 
 def _parameter(parameter: Parameter) -> Schema:
-    return _value(parameter.type, parameter.help + (" Required." if parameter.required else ""), parameter.default)
+    """Editors show the description alone, so it repeats the default."""
+    ending = "" if parameter.default is None else " Required."
+    if ending and not parameter.required:
+        ending = f" Default: {as_text(parameter.default)}."
+    return _value(parameter.type, parameter.help + ending, parameter.default)
 
 
 def _kind(kind: Kind) -> Schema:

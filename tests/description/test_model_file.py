@@ -5,7 +5,6 @@ import pytest
 
 import pipeline
 from pipeline.description.model import FUSIONS, Image, Options
-from pipeline.description.parsing import parse_value
 from pipeline.description.reader import read_model
 from pipeline.graph.build import build_graph
 from pipeline.graph.reference import reference_outputs
@@ -163,11 +162,6 @@ def test_scalars_follow_yaml_1_2(read):
         "層.é": ("2024-01-02",),
     }
     assert (model.layers[0].params["eps"], model.layers[1].params["out"]) == (1e-5, 10)
-
-
-@pytest.mark.parametrize(("text", "value"), [("010", 10), ("on", "on"), ("1e-5", 1e-5), ("[3, 5]", [3, 5])])
-def test_a_lone_value_is_read_as_in_a_file(text, value):
-    assert parse_value(text) == value
 
 
 def test_an_alias_makes_an_independent_layer_and_a_merge_merges(read):

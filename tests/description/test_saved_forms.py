@@ -56,6 +56,8 @@ def test_lines_and_columns_count_characters(encoding, tmp_path):
         ("format: 1\nname: café\n".encode("cp1252"), "encoding", "save it as UTF-8"),
         (b"format: 1\nname: \x1b[31m\n", "encoding", "U+001B"),
         ("format: 1\nname:\xa0net\nlayers: []\n".encode(), "syntax", "no-break"),
+        ("# net\nformat:\xa01\nname: net\n".encode(), "syntax", "no-break"),
+        (b"\n```yaml\nformat: 1\n```\n", "syntax", "Markdown"),
     ],
 )
 def test_what_cannot_be_read_names_the_cause_and_the_line(data, rule, words, tmp_path):
