@@ -6,18 +6,18 @@
 {%- endmacro %}
 
 {% macro at_least(width, target) %}
-INLINE floatN at_least_N(floatN x, floatN low) { return x < low ? low : x; }
+INLINE floatN at_least_N(floatN x, floatN low) { return {{ each_lane("quick_larger", width, "low") if "ptx" in target.features else "x < low ? low : x" }}; }
 {% endmacro %}
 
 {% macro clip(width, target) %}
 INLINE floatN clip_N(floatN x, floatN low, floatN high) {
     x = at_least_N(x, low);
-    return x > high ? high : x;
+    return {{ each_lane("quick_smaller", width, "high") if "ptx" in target.features else "x > high ? high : x" }};
 }
 {% endmacro %}
 
 {% macro larger(width, target) %}
-INLINE floatN larger_N(floatN x, floatN y) { return x != x ? x : x > y ? x : y; }
+INLINE floatN larger_N(floatN x, floatN y) { return {{ each_lane("quick_larger", width, "y") if "ptx" in target.features else "x != x ? x : x > y ? x : y" }}; }
 {% endmacro %}
 
 {% macro blend(width, target) %}
@@ -43,8 +43,8 @@ INLINE floatN inverse_N(floatN x) {
 }
 {% endmacro %}
 
-{% macro each_lane(function, width) %}
-(floatN)({% for i in range(width) %}{{ function }}({{ lane("x", i, width) }}){{ ", " if not loop.last }}{% endfor %})
+{% macro each_lane(function, width, other="") %}
+(floatN)({% for i in range(width) %}{{ function }}({{ lane("x", i, width) }}{{ ", " + lane(other, i, width) if other }}){{ ", " if not loop.last }}{% endfor %})
 {%- endmacro %}
 
 {% macro exp(width, target) %}

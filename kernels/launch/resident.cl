@@ -2,9 +2,11 @@
    waits until the tiles of earlier launches are done, and computes its own. It only ever waits for tiles that some
    running work-group has drawn, so it cannot deadlock, however few work-groups the device runs at once.
 
-   A record of the table describes a launch: its tiles, its body, its grid, then a buffer and an offset for each tensor. #}
-enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, TENSORS };
+   A record of the table describes a launch: its tiles, its body, its grid, the constants that the next launch will
+   read, then a buffer and an offset for each tensor. #}
+enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, NEXT_BUFFER, NEXT_OFFSET, NEXT_LINES, TENSORS };
 enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
+{% if target.is_cpu %}
 
 // On a busy machine, the thread that is waited for may need this one's core.
 INLINE void wait_a_little(uint spins) {
@@ -16,32 +18,61 @@ INLINE void wait_a_little(uint spins) {
 #endif
 #endif
 }
+{% endif %}
 
-__attribute__((reqd_work_group_size({{ threads }}, 1, 1)))
+__attribute__((reqd_work_group_size({{ target.group }}, 1, 1)))
 kernel void resident(
-    volatile global uint *counters, global const ulong *restrict table, uint first_launch, uint end_launch
-{%- for number in range(buffers) %}, global uchar *buffer{{ number }}{% endfor %}, local uchar *scratch) {
+    volatile global uint *counters, global const ulong *restrict records, uint first_launch, uint end_launch
+{%- for number in range(buffers) %}, global uchar *buffer{{ number }}{% endfor %}{{ ", local uchar *scratch" if target.is_cpu }}) {
+{% if target.is_cpu %}
     global uchar *const buffers[] = { {% for number in range(buffers) %}buffer{{ number }}, {% endfor %} };
-    global const ulong *record = table + first_launch * {{ record_length }};
+    global const ulong *table = records, *record = table + first_launch * {{ record_length }};
+{% else %}
+    local uint4 scratch[{{ local_bytes // 16 + 1 }}] __attribute__((aligned({{ alignment }})));
+    // Each wait empties the first-level cache, so what a work-group needs to find its way is kept in local memory.
+    local ulong table[{{ table_length }}];
+    global uchar *local buffers[{{ buffers }}];
+    local uint drawn;
+    const uint id = get_local_id(0);
+    for (int i = id; i < {{ table_length }}; i += {{ target.group }}) table[i] = records[i];
+    if (id == 0) {
+        {% for number in range(buffers) %}buffers[{{ number }}] = buffer{{ number }}; {% endfor +%}
+        drawn = atomic_inc(counters + DRAWN);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    local const ulong *record = table + first_launch * {{ record_length }};
+{% endif %}
     const uint first = record[FIRST], end = table[(end_launch - 1) * {{ record_length }} + END];
     for (;;) {
-        const uint ticket = first + atomic_inc(counters + DRAWN);
+        const uint ticket = first + {{ "atomic_inc(counters + DRAWN)" if target.is_cpu else "drawn" }};
         if (ticket >= end) {
             // The last to leave resets the counters for the next run.
-            if (ticket == end + get_num_groups(0) - 1) {
+            if (ticket == end + get_num_groups(0) - 1{{ " && id == 0" if not target.is_cpu }}) {
                 atomic_xchg(counters + DRAWN, 0);
-                atomic_xchg(counters + DONE, 0);
+                atomic_sub(counters + DONE, end - first);
             }
             return;
         }
-        while (ticket >= record[END]) record += {{ record_length }};
-        for (uint spins = 1; counters[DONE] < record[FIRST] - first; spins++) wait_a_little(spins);
-        atomic_or(counters + DONE, 0);  // orders the reads below after the wait
-
-        const uint tile = ticket - record[FIRST];
+        while (ticket >= (uint)record[END]) record += {{ record_length }};
+        const uint tile = ticket - record[FIRST], awaited = record[FIRST] - first;
         const int row = tile / (uint)record[ACROSS] * record[TILE_ROWS], column = tile % (uint)record[ACROSS] * record[TILE_COLUMNS];
-        const int row_end = min(row + record[TILE_ROWS], record[ROWS]), column_end = min(column + record[TILE_COLUMNS], record[COLUMNS]);
-        switch (record[BODY_NUMBER]) {
+        const int row_end = min(row + (int)record[TILE_ROWS], (int)record[ROWS]);
+        const int column_end = min(column + (int)record[TILE_COLUMNS], (int)record[COLUMNS]);
+{% if target.is_cpu %}
+        for (uint spins = 1; counters[DONE] < awaited; spins++) wait_a_little(spins);
+        atomic_or(counters + DONE, 0);  // orders the reads below after the wait
+{% else %}
+        if (id == 0) {
+            while (published(counters + DONE) < awaited) {}
+        } else if (id >= 32) {
+            const uint sharers = (record[END] - record[FIRST]) * {{ target.group - 32 }};
+            for (uint line = tile * {{ target.group - 32 }} + id - 32; line < (uint)record[NEXT_LINES]; line += sharers)
+                prefetch_line(buffers[record[NEXT_BUFFER]] + record[NEXT_OFFSET] + line * 128);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+{% endif %}
+
+        switch ((int)record[BODY_NUMBER]) {
 {% for body in bodies %}
         case {{ loop.index0 }}:
             {{ body.name }}(
@@ -52,6 +83,14 @@ kernel void resident(
             break;
 {% endfor %}
         }
+
+{% if target.is_cpu %}
         atomic_inc(counters + DONE);
+{% else %}
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if (id == 0) publish(counters + DONE);
+        if (id == 32) drawn = atomic_inc(counters + DRAWN);
+        barrier(CLK_LOCAL_MEM_FENCE);
+{% endif %}
     }
 }

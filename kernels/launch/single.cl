@@ -11,6 +11,9 @@ kernel void {{ name }}(
 {% if not body.generic %}
     const int rows = {{ body.extent[0] }}, columns = {{ body.extent[1] }};
 {% endif %}
+{% if "wgmma" in target.features and body.groups_per_unit > 1 %}
+    asm volatile("//@ .minnctapersm {{ body.groups_per_unit }}");  // limits the registers
+{% endif %}
     local uint4 scratch[{{ body.local_bytes // 16 + 1 }}] __attribute__((aligned({{ alignment }})));
     const uint tile = get_group_id(0), across = (columns + {{ body.tile[1] - 1 }}) / {{ body.tile[1] }};
     const int row = tile / across * {{ body.tile[0] }}, column = tile % across * {{ body.tile[1] }};

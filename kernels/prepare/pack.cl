@@ -4,8 +4,8 @@
 {% call each("r", "c", target, tile) %}
         const int down = {{ source_rows.load("r") }}, across = {{ source_columns.load("c") }};
         float value = down == INT_MIN || across == INT_MIN ? 0.0f : {{ source.load("down + across") }};
-  {% if remainder %}
-        value = as_float(tf32_remainder(as_uint(value)));
+  {% if part %}
+        value = as_float({{ part }}(as_uint(value)));
   {% endif %}
         {{ packed.store("value", "%s + %s" % (packed_rows.load("r"), packed_columns.load("c"))) }};
 {% endcall %}

@@ -88,7 +88,9 @@ def _choose(nodes: Sequence[Node], target: Target, chooser: Chooser) -> Choice:
     room = min(_CPU_SCRATCH, target.local_bytes // 2) if target.is_cpu else target.local_bytes // 2 - 1024
 
     def scratch(strip: int) -> int:
-        return sum(count * _line_bytes(node, target) for count, node in zip(_lines(nodes, strip), nodes[:-1], strict=False))
+        return sum(
+            count * _line_bytes(node, target) for count, node in zip(_lines(nodes, strip), nodes[:-1], strict=False)
+        )
 
     def cost(strip: int) -> float:
         """As a multiple of the least work: lines computed twice, idle units, and weights read again for each strip."""

@@ -11,7 +11,9 @@ class Destinations:
     def __init__(self, graph: Graph, target: Target) -> None:
         self._graph, self._target = graph, target
         self.outputs = {port.name: port_tensor(port, "output") for port in graph.outputs}
-        self._returned = {port.value: self.outputs[port.name] for port in graph.outputs if graph.readers[port.value] == 1}
+        self._returned = {
+            port.value: self.outputs[port.name] for port in graph.outputs if graph.readers[port.value] == 1
+        }
         # The last concat wins: earlier ones that join the same values then become views of it.
         self._joined_by = {name: node for node in graph.nodes if node.kind == "concat" for name in node.inputs}
         self._joins: dict[str, Tensor] = {}

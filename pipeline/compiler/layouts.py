@@ -21,7 +21,9 @@ class Form:
         if not self.block:
             return Tensor.new(name, role, shape, self.dtype, self.order)
         images, channels, *size = shape
-        blocks = Tensor.new(name, role, (images, channels // self.block, self.block, *size), self.dtype, (0, 1, 3, 4, 2))
+        blocks = Tensor.new(
+            name, role, (images, channels // self.block, self.block, *size), self.dtype, (0, 1, 3, 4, 2)
+        )
         return blocks.merge([0], [1, 2], [3], [4])
 
 

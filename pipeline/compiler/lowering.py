@@ -7,6 +7,7 @@ from pipeline.compiler.destinations import Destinations
 from pipeline.compiler.layouts import Form, conversion, port_tensor, result_form
 from pipeline.compiler.memory import plan_memory
 from pipeline.compiler.program import Program
+from pipeline.compiler.residence import choose_residence
 from pipeline.graph.epilogues import fuse_epilogues
 from pipeline.graph.folding import fold_batch_norms
 from pipeline.graph.graph import Graph, Node
@@ -22,7 +23,8 @@ def lower(graph: Graph, target: Target, choices: Mapping[str, Choice] | None = N
     graph = fuse_epilogues(fold_batch_norms(merge_padding(graph)))
     if any(node.options.portable for node in graph.nodes):
         target = target.portable()
-    lowering = _Lowering(graph, target, Chooser(choices or {}))
+    chooser = Chooser(choices or {})
+    lowering = _Lowering(graph, target := choose_residence(graph, target, chooser), chooser)
     inputs = {port.name: lowering.values[port.value] for port in graph.inputs}
     for nodes in find_chains(graph, target, lowering.chooser):
         lowering.add(*nodes)

@@ -60,7 +60,9 @@ class Vectors:
         """Vectors start at multiples of their width, unless `anywhere`: then the kernel keeps them inside the axis."""
         axis = tensor.axes[along]
         even = len(axis) <= 1 or (axis[-1].size % width == 0 and not anywhere)
-        others = [mode.stride for each, modes in enumerate(tensor.axes) for mode in modes[: -1 if each == along else None]]
+        others = [
+            mode.stride for each, modes in enumerate(tensor.axes) for mode in modes[: -1 if each == along else None]
+        ]
         return cls(
             tensor.axes,
             along,

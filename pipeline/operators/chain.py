@@ -26,7 +26,9 @@ def lines_read(window: Window | None, lines: int, available: int) -> int:
 
 def in_scratch(tensor: Tensor, elements: int) -> Tensor:
     """The same view over local memory that holds only `elements` of it: the chain slides it along."""
-    return replace(tensor, storage=Storage(tensor.storage.name, "scratch", round_up(elements * ITEM_BYTES[tensor.dtype], 128)))
+    return replace(
+        tensor, storage=Storage(tensor.storage.name, "scratch", round_up(elements * ITEM_BYTES[tensor.dtype], 128))
+    )
 
 
 def chain(target: Target, stages: Sequence[Stage], images: int, strip: int) -> Body:

@@ -49,7 +49,10 @@ def _product(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue) -
 
 def _through_columns(draft: Draft, product: Product) -> Product:
     target, shape = draft.target, (product.groups, product.rows, product.runs, product.run)
-    matrix, width = Tensor.new("columns", "arena", shape, product.dtype), vector_width(target, product.run, product.dtype)
+    matrix, width = (
+        Tensor.new("columns", "arena", shape, product.dtype),
+        vector_width(target, product.run, product.dtype),
+    )
     writer = BodyWriter(target)
     values = product.loader(writer, width) | {"matrix": writer.bind("matrix", matrix, 3, width, writes=True)}
     extent = (product.rows, product.groups * product.runs * divide_up(product.run, width))
@@ -66,7 +69,9 @@ def configure_transposed(draft: Draft) -> None:
     weight = weight.permute(0, 2, 1, 3, 4)
     epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4]))).view(lambda y: _by_group(y, groups))
     draft.flops = 2 * draft.inputs[0].size * window.taps * params["out"] // groups
-    down, across = (_phases(window, axis, params["size"][axis], planar(draft.inputs[0].shape)[2 + axis]) for axis in (0, 1))
+    down, across = (
+        _phases(window, axis, params["size"][axis], planar(draft.inputs[0].shape)[2 + axis]) for axis in (0, 1)
+    )
     for lines, taps_down, gap_down, top in down:
         for cells, taps_across, gap_across, left in across:
             phase = Window((len(taps_down), len(taps_across)), (1, 1), (gap_down, gap_across), (top, left, 0, 0))

@@ -40,7 +40,9 @@ class Epilogue:
         )
         return Epilogue(change(self.output), tuple(steps))
 
-    def in_place(self, aligned: Tensor | None = None, others: tuple[Tensor, ...] = ()) -> tuple[tuple[Tensor, Tensor], ...]:
+    def in_place(
+        self, aligned: Tensor | None = None, others: tuple[Tensor, ...] = ()
+    ) -> tuple[tuple[Tensor, Tensor], ...]:
         """The inputs that the output may overwrite. `aligned` is read as they are; `others` are read in any order."""
         output, *inputs = (*self.tensors(), *filter(None, [aligned]))
         return tuple(

@@ -106,4 +106,6 @@ class Draft:
 
     def finish(self) -> Operator:
         node, work = self.node, (tuple(self.prepare), tuple(self.launches), self.flops)
-        return Operator(node.kind, node.layers, self.config_id, self.choice, node.name, self.output, *work, node.unfused)
+        return Operator(
+            node.kind, node.layers, self.config_id, self.choice, node.name, self.output, *work, node.unfused
+        )

@@ -27,7 +27,10 @@ class Sweep:
 _PEAK = Sweep("peak", "max")
 _LEAST = Sweep("peak", "max", "-x", "-total")
 _MEAN = Sweep("mean", "sum", then="total / length")
-_STANDARD = [_MEAN, Sweep("gain", "sum", "(x - mean) * (x - mean)", "1.0f / sqrt(total / length + eps)")], "(x - mean) * gain"
+_STANDARD = (
+    [_MEAN, Sweep("gain", "sum", "(x - mean) * (x - mean)", "1.0f / sqrt(total / length + eps)")],
+    "(x - mean) * gain",
+)
 _REDUCTIONS = {"mean": _MEAN, "sum": Sweep("sum", "sum"), "max": _PEAK, "min": _LEAST}
 _NORMALIZATIONS = {
     "softmax": ([_PEAK, Sweep("gain", "sum", "exp_N(x - peak)", "1.0f / total")], "exp_N(x - peak) * gain"),
@@ -57,7 +60,9 @@ def configure_reduction(draft: Draft) -> None:
     draft.flops = x.size
     if kind.operation.startswith("arg"):
         sign = "" if node.params["last"] else "-"
-        place = Sweep("place", "max", f"x == peak || x != x ? {sign}position : (floatN)(-INFINITY)", f"0.0f + {sign}total")
+        place = Sweep(
+            "place", "max", f"x == peak || x != x ? {sign}position : (floatN)(-INFINITY)", f"0.0f + {sign}total"
+        )
         _sweep(draft, x, epilogue, [_REDUCTIONS[kind.operation.removeprefix("arg")], place], "place")
         return
     sweep = _REDUCTIONS[kind.operation]

@@ -42,7 +42,9 @@ def _look_up(draft: Draft, lookups: dict[int, Lookup], fill: float | None) -> No
         "x": writer.bind("source", draft.inputs[0], inner, width),
         "epilogue": epilogue_of(draft).bind(writer, inner, width),
         "lookups": {
-            axis: {name: writer.bind(f"{name}s{axis}", Tensor.table(table, "constant")) for name, table in lookup.items()}
+            axis: {
+                name: writer.bind(f"{name}s{axis}", Tensor.table(table, "constant")) for name, table in lookup.items()
+            }
             for axis, lookup in lookups.items()
         },
         "blended": [axis for axis, lookup in lookups.items() if "share" in lookup],

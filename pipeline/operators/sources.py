@@ -15,19 +15,23 @@ def kernel_name(body: Body) -> str:
 def single_kernels(bodies: Sequence[Body], target: Target) -> str:
     distinct = {kernel_name(body): body for body in bodies}
     kernels = [
-        render("launch/single.cl", body=body, name=name, alignment=_alignment(target)) for name, body in distinct.items()
+        render("launch/single.cl", body=body, name=name, target=target, alignment=_alignment(target))
+        for name, body in distinct.items()
     ]
     return _program(bodies, kernels, target)
 
 
-def resident_kernel(bodies: Sequence[Body], buffers: int, record_length: int, target: Target) -> str:
-    """`bodies` are distinct, and in the order by which the table numbers them."""
+def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...], target: Target) -> str:
+    """`bodies` are distinct, and in the order by which the table numbers them. `table` is its shape."""
     kernel = render(
         "launch/resident.cl",
         bodies=bodies,
         buffers=buffers,
-        record_length=record_length,
-        threads=target.group,
+        record_length=table[1],
+        table_length=table[0] * table[1],
+        local_bytes=max(body.local_bytes for body in bodies),
+        alignment=_alignment(target),
+        target=target,
     )
     return _program(bodies, [kernel], target)
 

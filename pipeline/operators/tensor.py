@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ class Tensor:
     def zeros(cls, count: int, dtype: str) -> "Tensor":
         return cls.new("zeros", "constant", (count,), dtype, content=np.zeros(count * ITEM_BYTES[dtype], np.uint8))
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(math.prod(mode.size for mode in axis) for axis in self.axes)
 
@@ -144,7 +145,9 @@ class Tensor:
 
     def merge(self, *groups: Iterable[int]) -> "Tensor":
         """One axis for each group of axes; an empty group makes an axis of size 1."""
-        return replace(self, axes=tuple(coalesce(mode for axis in group for mode in self.axes[axis]) for group in groups))
+        return replace(
+            self, axes=tuple(coalesce(mode for axis in group for mode in self.axes[axis]) for group in groups)
+        )
 
     def try_reshape(self, shape: Shape) -> "Tensor | None":
         modes, axes = list(self.merge(range(len(self.axes))).axes[0]), []
@@ -175,7 +178,9 @@ class Tensor:
         return replace(self, axes=axes, offset=self.offset + cells.start * stride)
 
     def broadcast(self, shape: Shape) -> "Tensor":
-        return replace(self, axes=tuple(axis or coalesce([(size, 0)]) for axis, size in zip(self.axes, shape, strict=True)))
+        return replace(
+            self, axes=tuple(axis or coalesce([(size, 0)]) for axis, size in zip(self.axes, shape, strict=True))
+        )
 
     def spread(self, axes: Sequence[int], shape: Shape) -> "Tensor":
         """Lay this tensor's axes along the given axes of a shape, and repeat it over the others."""

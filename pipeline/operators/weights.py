@@ -56,7 +56,9 @@ def norm_vectors(draft: Draft, norm: Node, channels: int, bias: Tensor | None = 
 def fold(draft: Draft, weight: Tensor) -> Tensor | None:
     """Fold the node's batch norm, if any, into weights seen as [output channels, rest]. Returns the bias to add."""
     node, channels = draft.node, weight.shape[0]
-    bias = stored(node, "bias", (channels,), "staging" if node.folded else "constant") if "bias" in node.tensors else None
+    bias = (
+        stored(node, "bias", (channels,), "staging" if node.folded else "constant") if "bias" in node.tensors else None
+    )
     if node.folded is None:
         return bias
     scale, shift = norm_vectors(draft, node.folded, channels, bias)
@@ -66,10 +68,10 @@ def fold(draft: Draft, weight: Tensor) -> Tensor | None:
     return shift
 
 
-def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, remainder: bool = False) -> None:
+def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, part: str = "") -> None:
     """Copy [groups, columns, runs, run] into [groups, columns, depth], where each axis may be longer: the rest is 0.
 
-    With `remainder`, what is stored is the part of each value that TF32 drops.
+    `part` names a function of each value's bits, for a core that multiplies values in parts.
     """
     _, columns, depth = packed.shape
     missing = -(2**31)
@@ -92,6 +94,6 @@ def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, remainde
     reads = {name: Tensor.table(table.ravel(), "staging" if once else "constant") for name, table in tables.items()}
     extent = (packed.shape[0] * columns, depth)
     body = generic_body(
-        draft.target, "prepare/pack.cl", extent, reads | {"source": source}, {"packed": packed}, remainder=remainder
+        draft.target, "prepare/pack.cl", extent, reads | {"source": source}, {"packed": packed}, part=part
     )
     (draft.prepare if once else draft.launches).append(body)

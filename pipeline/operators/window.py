@@ -47,7 +47,13 @@ def configure_local_response_norm(draft: Draft) -> None:
 
 
 def _slide(
-    draft: Draft, x: Tensor, window: Window, epilogue: Epilogue, operation: str, weights: Tensor | None = None, **values: Any
+    draft: Draft,
+    x: Tensor,
+    window: Window,
+    epilogue: Epilogue,
+    operation: str,
+    weights: Tensor | None = None,
+    **values: Any,
 ) -> None:
     """Each item is a run of neighbouring outputs in one line, for one vector of channels: they share their loads."""
     target = draft.target

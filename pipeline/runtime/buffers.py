@@ -64,7 +64,9 @@ def require_room(program: Program, device: Device) -> None:
             "try a smaller batch"
         )
     if (local := max(b.local_bytes for op in program.operators for b in op.launches)) > target.local_bytes:
-        raise DeviceError(f"a kernel needs {local:,} bytes of local memory, but {device.name} has {target.local_bytes:,}")
+        raise DeviceError(
+            f"a kernel needs {local:,} bytes of local memory, but {device.name} has {target.local_bytes:,}"
+        )
 
 
 def _megabytes(size: int) -> str:

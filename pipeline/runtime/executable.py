@@ -103,7 +103,9 @@ class Executable:
         buffer, offset = self.buffers.find(tensor.storage)
         cl.enqueue_copy(self.queue, stored, buffer, src_offset=offset)
         sizes, strides = ([mode[part] for axis in tensor.axes for mode in axis] for part in (0, 1))
-        view = np.ndarray(sizes, dtype, stored, tensor.offset * dtype.itemsize, [step * dtype.itemsize for step in strides])
+        view = np.ndarray(
+            sizes, dtype, stored, tensor.offset * dtype.itemsize, [step * dtype.itemsize for step in strides]
+        )
         return view.astype(np.float32).reshape(tensor.shape)
 
     def close(self) -> None:

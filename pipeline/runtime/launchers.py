@@ -1,6 +1,7 @@
 """The two ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -12,11 +13,15 @@ from pipeline.operators.tensor import divide_up
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 
+_MOST_PREFETCHED = 2**17  # lines of 128 bytes
+
 
 class Separate:
     """Arguments are set once, apart from the caller's arrays."""
 
-    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target, program: cl.Program | None = None) -> None:
+    def __init__(
+        self, bodies: Sequence[Body], buffers: Buffers, target: Target, program: cl.Program | None = None
+    ) -> None:
         program = program or build(buffers.device, single_kernels(bodies, target))
         self._buffers = buffers
         self._launches: list[tuple[cl.Kernel, tuple[int], tuple[int]]] = []
@@ -48,15 +53,17 @@ class Resident:
         distinct = {body.name: body for body in bodies}
         numbers = {name: number for number, name in enumerate(distinct)}
         records, first = [], 0
-        for body in bodies:
+        for body, following in zip(bodies, [*bodies[1:], bodies[0]], strict=True):
             grid = [*body.extent, *body.tile, divide_up(body.extent[1], body.tile[1])]
             tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-            records.append([first, first + body.tiles, numbers[body.name], *grid, *tensors])
+            records.append(
+                [first, first + body.tiles, numbers[body.name], *grid, *_constants(following, buffers), *tensors]
+            )
             first += body.tiles
         length = max(map(len, records))
         table = np.array([record + [0] * (length - len(record)) for record in records], np.uint64)
 
-        source = resident_kernel(list(distinct.values()), len(buffers.slots), length, target)
+        source = resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target)
         self._kernel = cl.Kernel(build(buffers.device, source), "resident")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(64, np.uint32), table)]
@@ -64,7 +71,8 @@ class Resident:
             self._kernel.set_arg(number, buffer)
         for slot in range(buffers.ports, len(buffers.slots)):
             self._kernel.set_arg(4 + slot, buffers.slots[slot])
-        self._kernel.set_arg(4 + len(buffers.slots), cl.LocalMemory(max(body.local_bytes for body in bodies) + 16))
+        if target.is_cpu:
+            self._kernel.set_arg(4 + len(buffers.slots), cl.LocalMemory(max(body.local_bytes for body in bodies) + 16))
         self._buffers, self._all, self._part = buffers, range(len(bodies)), range(0)
         self._sizes = (min(target.units, max(body.tiles for body in bodies)) * target.group,), (target.group,)
 
@@ -79,6 +87,15 @@ class Resident:
         for slot in range(self._buffers.ports):
             kernel.set_arg(4 + slot, self._buffers.slots[slot])
         return [cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)]
+
+
+def _constants(body: Body, buffers: Buffers) -> tuple[int, int, int]:
+    """The slot, the offset and the number of cache lines of a stretch that holds a body's constants."""
+    tensors = [argument.tensor for argument in body.arguments if argument.tensor.storage.role == "constant"]
+    places = sorted((*buffers.locate(replace(tensor, offset=0)), tensor.storage.size) for tensor in tensors)
+    if not places or places[0][0] != places[-1][0]:
+        return 0, 0, 0
+    return *places[0][:2], min(divide_up(sum(places[-1][1:]) - places[0][1], 128), _MOST_PREFETCHED)
 
 
 def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:

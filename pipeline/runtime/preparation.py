@@ -23,7 +23,9 @@ def prepare(program: Program, buffers: Buffers, weights: Mapping[str, Array], qu
         storages = [storage for storage in dict.fromkeys(operator.storages()) if storage not in uploaded]
         uploaded.update(storages)
         kept = len(buffers.slots)
-        places, sizes = end_to_end((storage for storage in storages if storage.role == "staging"), target.max_allocation)
+        places, sizes = end_to_end(
+            (storage for storage in storages if storage.role == "staging"), target.max_allocation
+        )
         buffers.allocate(sizes, places)
         events = []  # each keeps its array alive until it is copied
         for storage in storages:

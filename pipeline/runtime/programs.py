@@ -1,5 +1,6 @@
 """Build programs for a device, each once."""
 
+import re
 import warnings
 from functools import lru_cache
 
@@ -26,4 +27,6 @@ def build(device: Device, source: str) -> cl.Program:
 
 
 def reveal(ptx: bytes) -> bytes:
-    return ptx.replace(_HIDDEN.encode(), b"").replace(b".target sm_90,", b".target sm_90a,")
+    """A directive belongs in front of the brace that opens its kernel."""
+    ptx = re.sub(rb"^(\{$(?:(?!^\}$).)*?)//@ (\.minnctapersm \d+)", rb"\2\n\1", ptx, flags=re.DOTALL | re.MULTILINE)
+    return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx.replace(_HIDDEN.encode(), b""))

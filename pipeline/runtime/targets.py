@@ -33,7 +33,7 @@ def describe(device: Device) -> Target:
         registers = 16 if "sse2" in flags and width < 16 else 32
         return Target("cpu", **limits, vector_width=width, registers=registers, features=frozenset(features))
     if capability(device) >= (8, 0):
-        features |= {"ptx"}
+        features |= {"ptx", "resident"}
     if capability(device) == (9, 0):
         features |= {"wgmma"}
     if kilobytes := _NVIDIA_LOCAL_KILOBYTES.get(capability(device)):

@@ -53,7 +53,9 @@ class Staged:
             apply = _copiers().map if len(chunks) > 1 else map
             staged = apply(np.copyto, [pinned[chunk] for chunk in chunks], [data[chunk] for chunk in chunks])
             for chunk, _ in zip(chunks, staged, strict=True):
-                self._events.append(cl.enqueue_copy(queue, buffer, pinned[chunk], dst_offset=chunk.start, is_blocking=False))
+                self._events.append(
+                    cl.enqueue_copy(queue, buffer, pinned[chunk], dst_offset=chunk.start, is_blocking=False)
+                )
 
     def receive(self, queue: cl.CommandQueue, outputs: Iterable[Array]) -> None:
         for array, buffer in zip(outputs, self._resident[len(self._pinned) :], strict=True):

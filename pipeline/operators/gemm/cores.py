@@ -2,17 +2,26 @@
 
 from dataclasses import replace
 
-from pipeline.operators.gemm import tiled, vector
+from pipeline.operators.gemm import mma, tiled, vector, wgmma
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 
-_CORES = {"vector": vector, "tiled": tiled}
+_CORES = {"vector": vector, "tiled": tiled, "mma": mma, "wgmma": wgmma}
 
 
 def core_choices(draft: Draft, product: Product, method: str) -> list[Choice]:
-    if draft.target.is_cpu:
+    """The likeliest to be fastest come first."""
+    target = draft.target
+    if target.is_cpu:
         return vector.choices(draft, product, method)
-    return tiled.choices(draft, product, method)
+    if "ptx" not in target.features:
+        return tiled.choices(draft, product, method)
+    found = [(mma.cycles(draft, product, choice.tile), choice) for choice in mma.choices(draft, product, method)]
+    if "wgmma" in target.features and not draft.strip:
+        found += [(wgmma.cycles(draft, product, choice), choice) for choice in wgmma.choices(draft, product, method)]
+    if "resident" in target.features:
+        found = [(cycles, choice) for cycles, choice in found if choice.group == target.group and choice.core == "mma"]
+    return [choice for _, choice in sorted(found, key=lambda pair: pair[0])]
 
 
 def multiply(draft: Draft, product: Product, choice: Choice) -> None:

@@ -1,6 +1,7 @@
 """The problem that every core solves, and the loader through which a core reads its left operand."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pipeline.layers.window import Window
@@ -34,36 +35,36 @@ class Product:
         x, weights = x.merge([0], [1], [2], [], []), weights.merge([0], [1], [2], [], [])
         return cls(x, Window((1, 1)), (1, 1), weights, epilogue, dtype)
 
-    @property
+    @cached_property
     def groups(self) -> int:
         return self.x.shape[0]
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.x.shape[1] * self.size[0] * self.size[1]
 
-    @property
+    @cached_property
     def columns(self) -> int:
         return self.weights.shape[1]
 
-    @property
+    @cached_property
     def depth(self) -> int:
         return self.x.shape[2] * self.window.taps
 
-    @property
+    @cached_property
     def is_matrix(self) -> bool:
         return self.window == Window((1, 1)) and self.size == self.x.shape[3:]
 
-    @property
+    @cached_property
     def by_lines(self) -> bool:
         few = self.x.shape[2] <= FEW_CHANNELS and self.x.stride(2) != 1
         return few and self.window.kernel[1] > 1 and self.window.dilation[1] == 1
 
-    @property
+    @cached_property
     def run(self) -> int:
         return self.window.kernel[1] if self.by_lines else self.x.shape[2]
 
-    @property
+    @cached_property
     def runs(self) -> int:
         return self.depth // self.run
 
@@ -93,13 +94,20 @@ class Product:
         order: tuple[int, ...],
         dtype: str,
         width: int = 1,
-        remainder: bool = False,
+        parts: tuple[str, ...] = ("",),
     ) -> Tensor:
-        """The weights as [groups, *columns, *depth], where each of the two is split into digits, laid out in `order`."""
+        """The weights as [groups, *columns, *depth, parts], with columns and depth split into digits, laid out in `order`.
+
+        Each part is a function that `prepare/pack.cl` applies. An `order` may leave out the axis of a single part.
+        """
         runs = ([2, 3], [4]) if self.by_lines else ([3, 4], [2])
         once = self.weights.storage.role == "staging"
-        shape = (self.groups, *columns, *depth)
+        shape = (self.groups, *columns, *depth, len(parts))
         packed = Tensor.new("packed weights", "constant" if once else "arena", shape, dtype, order)
-        matrix = packed.merge([0], range(1, 1 + len(columns)), range(1 + len(columns), len(shape)))
-        pack(draft, self.weights.merge([0], [1], *runs), matrix, round_up(self.run, width), remainder)
-        return packed
+        last = len(shape) - 1
+        for number, part in enumerate(parts):
+            matrix = packed.slice(last, range(number, number + 1)).merge(
+                [0], range(1, 1 + len(columns)), range(1 + len(columns), last)
+            )
+            pack(draft, self.weights.merge([0], [1], *runs), matrix, round_up(self.run, width), part)
+        return packed.merge(*([axis] for axis in range(last)))

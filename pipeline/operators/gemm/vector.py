@@ -50,7 +50,10 @@ def _regions(target: Target, product: Product, rows: int, panel: int) -> list[Pa
     tallest = max(1, int(_CACHE_BYTES / row_bytes / rows))
     tiles = divide_up(product.rows, rows)
     least = divide_up(tiles, tallest)
-    cuts = {*range(least, least + target.units + 1), *(n * target.units for n in (1, 2, 4, 8) if n * target.units > least)}
+    cuts = {
+        *range(least, least + target.units + 1),
+        *(n * target.units for n in (1, 2, 4, 8) if n * target.units > least),
+    }
 
     def cycles(region: Pair) -> float:
         height, width = region
@@ -61,7 +64,9 @@ def _regions(target: Target, product: Product, rows: int, panel: int) -> list[Pa
         return (divide_up(count, target.units) + 0.15) * (work + fetched + 400)
 
     widths = {divide_up(panels, n) for n in (1, *(n * target.units for n in (1, 2, 4, 8)))}
-    return sorted({(divide_up(tiles, cut) * rows, width) for cut in cuts for width in widths}, key=lambda r: (cycles(r), r))
+    return sorted(
+        {(divide_up(tiles, cut) * rows, width) for cut in cuts for width in widths}, key=lambda r: (cycles(r), r)
+    )
 
 
 def _uses_pairs(target: Target, product: Product) -> bool:

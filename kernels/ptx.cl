@@ -1,0 +1,63 @@
+{# NVIDIA's instructions, each behind one name. Lines that start with //@ are revealed after compiling: see programs.py. #}
+INLINE float2 unpack_f16(uint pair) {
+    float low, high;
+    asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }" : "=f"(low), "=f"(high) : "r"(pair));
+    return (float2)(low, high);
+}
+INLINE float2 unpack_bf16(uint pair) { return (float2)(as_float(pair << 16), as_float(pair & 0xffff0000u)); }
+{% for type in ("f16", "bf16") %}
+INLINE uint pack_{{ type }}(float low, float high) {
+    uint pair;
+    asm("cvt.rn.{{ type }}x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+    return pair;
+}
+{% endfor %}
+
+// A float is the sum of two TF32 numbers, to 22 bits. Tensor cores ignore the 13 low bits of each.
+INLINE uint tf32_leading(uint bits) { return (bits + 0x1000u) & 0xffffe000u; }
+INLINE uint tf32_remainder(uint bits) { return as_uint(as_float(bits) - as_float(tf32_leading(bits))); }
+
+INLINE float quick_exp(float x) { asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * M_LOG2E_F)); return x; }
+INLINE float quick_inverse(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+INLINE float quick_larger(float x, float y) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
+INLINE float quick_smaller(float x, float y) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
+
+INLINE float warp_exchange(float x, int reach) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(reach));
+    return x;
+}
+
+// Adds a product of 16 rows by 8 columns, spread over a warp, to `sums`.
+{% for type, depth in (("f16", 16), ("bf16", 16), ("tf32", 8)) %}
+INLINE void mma_{{ type }}(float *sums, uint4 a, uint2 b) {
+    asm("mma.sync.aligned.m16n8k{{ depth }}.row.col.f32.{{ type }}.{{ type }}.f32 { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+{% endfor %}
+
+INLINE void prefetch_line(global const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
+
+// Copies of 16 bytes that pass by the registers. With a `size` of 0 they write zeros.
+INLINE void copy_async(uint to, global const void *from, uint size) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(size) : "memory");
+}
+INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define AWAIT_COPIES(left) asm volatile("cp.async.wait_group " #left ";" ::: "memory")
+
+// A counter through which work-groups publish what they wrote.
+INLINE void publish(volatile global uint *counter) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory"); }
+INLINE uint published(volatile global uint *counter) {
+    uint count;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+    return count;
+}
+{% if "wgmma" in target.features %}
+
+INLINE void show_to_tensor_cores(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+INLINE void open_products(void) { asm volatile("//@ wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void close_products(void) { asm volatile("//@ wgmma.commit_group.sync.aligned;" ::: "memory"); }
+#define AWAIT_PRODUCTS(left) asm volatile("//@ wgmma.wait_group.sync.aligned " #left ";" ::: "memory")
+// Keeps the compiler from moving a use of a register across the start or the end of the products that use it.
+#define PIN_FLOAT(x) asm volatile("" : "+f"(x) :: "memory")
+#define PIN_WORD(x) asm volatile("" : "+r"(x) :: "memory")
+{% endif %}

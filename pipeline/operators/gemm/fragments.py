@@ -1,0 +1,30 @@
+"""What NVIDIA's two cores share: see `kernels/gemm/fragments.cl`."""
+
+import math
+from typing import Any
+
+from pipeline.operators.body import BodyWriter
+from pipeline.operators.gemm.product import Product
+from pipeline.operators.tensor import ITEM_BYTES
+
+
+def lane_values(product: Product) -> int:
+    """How many values fill a lane's 16 bytes."""
+    return 16 // ITEM_BYTES[product.dtype]
+
+
+def bundle_of(product: Product, slices: int) -> int:
+    return math.gcd(slices, 8 // ITEM_BYTES[product.epilogue.output.dtype])
+
+
+def fragment_values(writer: BodyWriter, product: Product, blocks: int, slices: int, wide: int) -> dict[str, Any]:
+    bundle = bundle_of(product, slices)
+    return product.loader(writer, lane_values(product)) | {
+        "epilogue": product.epilogue.bind(writer, 2, 2 * bundle),
+        "type": "tf32" if product.dtype == "f32" else product.dtype,
+        "converts": product.x.dtype != product.dtype,
+        "blocks": blocks,
+        "slices": slices,
+        "bundle": bundle,
+        "ragged": product.columns % wide > 0,
+    }
