@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.description.claims import check_tensors
+from pipeline.description.claims import check_tensors, choose_weights
 from pipeline.description.diagnostics import Problem
-from pipeline.description.model import Model, Position, WeightsSource
+from pipeline.description.model import Model, Position
 from pipeline.description.reader import Source, examine
 from pipeline.errors import ModelError, UsageError
 
@@ -59,16 +58,11 @@ def yaml_files(path: str | os.PathLike[str]) -> list[str]:
 def _check_weights(model: Model, given: bool | Source) -> list[Problem]:
     from pipeline.formats.weights import open_weights
 
-    stated = model.weights or WeightsSource("", Path.cwd())
-    source: WeightsSource | Mapping[str, Any] = stated
-    if isinstance(given, Mapping):
-        source = given
-    elif not isinstance(given, bool):
-        source = replace(stated, location=os.fspath(given), folder=Path.cwd())
-    elif model.weights is None:
+    source, ignore = choose_weights(model, None if given is True else given, Path.cwd())
+    if source is None:
         message = "the file names no weights to check; add `weights` to it, or say which to use"
         return [Problem("weights", message, model.position)] if model.tensors else []
     try:
-        return check_tensors(model, open_weights(source, model.tensors).shapes, stated.ignore)
+        return check_tensors(model, open_weights(source, model.tensors).shapes, ignore)
     except ModelError as error:
         return [Problem("weights", str(error), model.position)]

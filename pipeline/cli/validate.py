@@ -38,7 +38,7 @@ def command(paths: tuple[str, ...], weights: str | None, form: str, strict: bool
 
     Needs no OpenCL, and no network unless --weights has to download.
     """
-    if weights and (not paths or _is_model(weights)):
+    if weights and (_is_model(weights) or (not paths and os.path.isdir(weights))):
         paths, weights = (weights, *paths), OWN_WEIGHTS
     if not paths:
         raise click.UsageError("name at least one model file or folder")

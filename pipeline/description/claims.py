@@ -1,16 +1,32 @@
 """Holds the names and shapes in a weights file against the tensors that a model's layers claim."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
 
 from pipeline.description.diagnostics import Problem, quote, use_notes
-from pipeline.description.model import Layer, Model
+from pipeline.description.model import Layer, Model, WeightsSource
 from pipeline.description.suggestions import nearest
 from pipeline.layers.kind import Shape, show
 
 _MOST_LAYERS = 20  # with wrong tensors, named one by one
 _MOST_NAMES = 6
+
+
+def choose_weights(
+    model: Model, given: Any, folder: Path
+) -> tuple[WeightsSource | Mapping[str, Any] | None, tuple[str, ...]]:
+    """The weights to read and the globs to ignore. What the caller gives, relative to `folder`, replaces the file's."""
+    ignore = model.weights.ignore if model.weights else ()
+    if isinstance(given, Mapping) and isinstance(given.get("from"), str | os.PathLike | Mapping):
+        globs = given.get("ignore", ignore)
+        given, ignore = given["from"], (globs,) if isinstance(globs, str) else tuple(globs)
+    if given is None:
+        return model.weights, ignore
+    return given if isinstance(given, Mapping) else WeightsSource(os.fspath(given), folder, ignore), ignore
 
 
 def check_tensors(model: Model, shapes: Mapping[str, Shape], ignore: Sequence[str] = ()) -> list[Problem]:

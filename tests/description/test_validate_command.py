@@ -77,6 +77,7 @@ bad.yaml:9:39: error[reference]: no layer or input is named `100%`
         ("unet --set size=60", 1),
         ("unet --set sise=64", 2),
         ("good.yaml --format xml", 2),
+        ("--weights w.safetensors", 2),
         ("", 2),
     ],
 )
@@ -165,6 +166,7 @@ def test_wrong_tensors(changes, line, rule, words):
 
 
 def test_ignore_covers_spare_tensors():
+    assert pipeline.validate("good.yaml", weights={"from": tensors({"fc.weight": (1,)}), "ignore": "fc.*"}) == []
     Path("good.yaml").write_text(GOOD.replace("w.safetensors", "{from: w.safetensors, ignore: [fc.*]}"))
     save_file(tensors({"fc.weight": (1,)}), "w.safetensors")
     assert pipeline.validate("good.yaml", weights=True) == []
