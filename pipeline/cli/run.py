@@ -1,11 +1,13 @@
 """`pipeline run`."""
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +16,13 @@ import click
 from pipeline import progress
 from pipeline.cli.options import blueprint_for, load_options
 from pipeline.description.diagnostics import printable
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import DeviceError, InputError, UsageError
 
 if TYPE_CHECKING:
     from pipeline.api.net import Pipeline
     from pipeline.api.streaming import Row
     from pipeline.tools.job import Job
+    from pipeline.tools.results import Sink
 
 
 @click.command("run")
@@ -78,8 +81,13 @@ def command(
         view = results.View(outputs, top, "outputs" in settings)
         sinks = [stack.enter_context(results.saving(path, view)) for path in files]
         if not quiet:
-            sinks.append(results.lines_to(_print, view, results.as_json if as_json else results.as_text))
-        failed = _deliver(job, rows, sinks)
+            write = partial(_print, is_also_saved=bool(files))
+            sinks.append(results.lines_to(write, view, results.as_json if as_json else results.as_text))
+        start = time.monotonic()
+        done, failed = _deliver(job, rows, sinks)
+        _summarise(job, done, failed, time.monotonic() - start)
+        if failed == done:  # leaving by an exception keeps an earlier .npy or .npz from being replaced by NaN
+            click.get_current_context().exit(InputError.exit_status)
     if failed:
         click.get_current_context().exit(InputError.exit_status)
 
@@ -111,28 +119,37 @@ def _run_here(job: "Job", net: "Pipeline") -> Iterator[tuple[str, "Row"]]:
             yield names.popleft(), row
 
 
-def _deliver(job: "Job", rows: Iterator[tuple[str, "Row"]], sinks: Sequence[Any]) -> int:
-    """Returns how many inputs failed."""
-    start, done, failed = time.monotonic(), 0, 0
+def _deliver(job: "Job", rows: Iterator[tuple[str, "Row"]], sinks: Sequence["Sink"]) -> tuple[int, int]:
+    """Returns how many inputs there were, and how many of them failed."""
+    done = failed = 0
     with progress.counting(lambda: done, job.count):
         for name, row in rows:
             done += 1
             if isinstance(row, InputError):
                 failed += 1
-                _print(f"error: {printable(str(row) if name in str(row) else f'{name}: {row}')}\n", err=True)
+                with progress.cleared():
+                    click.echo(f"error: {printable(str(row) if name in str(row) else f'{name}: {row}')}", err=True)
             for sink in sinks:
                 sink(name, row)
+    return done, failed
+
+
+def _print(text: str, is_also_saved: bool) -> None:
+    try:
+        with progress.cleared():
+            click.echo(text, nl=False)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        if not isinstance(error, BrokenPipeError):
+            raise DeviceError(f"cannot print the results: {error.strerror}") from None
+        if not is_also_saved:  # as after `| head`: nobody wants the rest
+            click.get_current_context().exit()
+
+
+def _summarise(job: "Job", done: int, failed: int, seconds: float) -> None:
     if job.skipped:
         what = "file that is not a photo" if job.skipped == 1 else "files that are not photos"
         click.echo(f"skipped {job.skipped:,} {what}", err=True)
     if done > 1:
-        seconds, failures = time.monotonic() - start, f", {failed:,} failed" if failed else ""
+        failures = f", {failed:,} failed" if failed else ""
         click.echo(f"{done:,} inputs in {seconds:.1f} s ({done / seconds:,.1f}/s){failures}", err=True)
-    if failed == done:  # leaving by an exception keeps an earlier .npy or .npz from being replaced by NaN
-        click.get_current_context().exit(InputError.exit_status)
-    return failed
-
-
-def _print(text: str, err: bool = False) -> None:
-    with progress.cleared():
-        click.echo(text, nl=False, err=err)

@@ -167,7 +167,7 @@ def _safetensors(path: Path) -> dict[str, Stored]:
             dtype = file.get_slice(name).get_dtype()
             if dtype == "BF16":
                 import ml_dtypes  # noqa: F401  (teaches NumPy the type)
-            elif dtype.startswith(("F8", "F6", "F4")):
+            elif dtype.startswith(("F8", "F6_", "F4")):
                 raise ModelError(f"{path}: the tensor {name} is {dtype}; quantised weights are not supported")
             return file.get_tensor(name)
 

@@ -7,6 +7,7 @@ private folder in each process, which is filled from our checksummed cache and s
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -109,6 +110,22 @@ def require_linker(driver_version: str) -> None:
         ) from None
 
 
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C goes to the whole process group, and PoCL aborts if its linker dies.
+
+    The threads that PoCL starts here inherit the blocked signals, and so does each linker that they start.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _has_room(folder: Path) -> bool:
     try:
         status = os.statvfs(folder)
@@ -166,7 +183,8 @@ class Workshop:
         if self.folder:
             os.environ["POCL_CACHE_DIR"] = str(self.folder)
         try:
-            yield
+            with _deaf_to_interrupts():
+                yield
         finally:
             os.environ.pop("POCL_CACHE_DIR", None)
             if before is not None:

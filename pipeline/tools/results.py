@@ -18,7 +18,7 @@ from pipeline.api.streaming import Row
 from pipeline.description.diagnostics import printable
 from pipeline.description.model import Output
 from pipeline.errors import InputError
-from pipeline.files import line_file, output_file
+from pipeline.files import line_file, output_file, write_error
 from pipeline.formats.array_files import GrowingArray
 from pipeline.layers.kind import Array, show
 
@@ -168,8 +168,11 @@ def saving(path: Path, view: View) -> Iterator[Sink]:
 @contextmanager
 def _arrays(path: Path, ports: Sequence[Output], zipped: bool) -> Iterator[Sink]:
     def add(name: str, row: Row) -> None:
-        for port, array in zip(ports, arrays, strict=False):
-            array.append(np.full(port.shape, np.nan) if isinstance(row, InputError) else row[port.name])
+        try:
+            for port, array in zip(ports, arrays, strict=False):
+                array.append(np.full(port.shape, np.nan) if isinstance(row, InputError) else row[port.name])
+        except OSError as error:  # named here: on its way out it would pass through other files' blocks
+            raise write_error(path, error) from None
 
     with output_file(path) as file, ExitStack() as stack:
         spools = [stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for _ in ports] if zipped else [file]
