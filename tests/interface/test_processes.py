@@ -7,12 +7,11 @@ import select
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from interface_kit import cli, finish, model, require_pocl, rows, save, start
+from interface_kit import cli, finish, model, require_pocl, rows, save, start, wait_for
 from numpy.testing import assert_array_equal
 
 from pipeline.runtime import cache, pocl
@@ -35,14 +34,6 @@ def apart(folder, **more):
 
 def require_right(process):
     assert json.loads(finish(process)[0])["outputs"] == {"output": [0, 0, 2]}
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def linker(folder, script):
