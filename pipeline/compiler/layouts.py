@@ -86,7 +86,7 @@ def conversion(node: Node, x: Tensor, target: Target) -> Form | None:
     if rank == 4 and node.options.layout != "auto":
         misplaced = x.layout != form.new("", x.shape).layout
     else:
-        misplaced = not x.is_plain or (axis is not None and x.stride(axis) not in (0, 1))
+        misplaced = not x.is_plain or (axis is not None and not x.has_neighbours(axis))
     # Element-wise work may as well convert the caller's array itself.
     mistyped = x.dtype != form.dtype and (x.storage.role != "input" or axis is not None)
     return form if misplaced or mistyped else None

@@ -133,6 +133,10 @@ class Tensor:
         """The distance between neighbours along an axis."""
         return self.axes[axis][-1].stride if self.axes[axis] else 0
 
+    def has_neighbours(self, axis: int) -> bool:
+        """Whether the values along an axis follow each other in memory. Those of a broadcast axis do not."""
+        return all(mode.stride == 1 for mode in self.axes[axis])
+
     def offsets(self, axis: int) -> Array:
         """Where each position along an axis is, counted from the first."""
         offsets = np.zeros(1, int)

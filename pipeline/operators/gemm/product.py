@@ -74,7 +74,7 @@ class Product:
 
     def has_plain_runs(self, dtype: str) -> bool:
         """Whether a core may read a run through a pointer, as values of this type."""
-        return not self.by_lines and self.x.dtype == dtype and len(self.x.axes[2]) <= 1 and self.x.stride(2) in (0, 1)
+        return not self.by_lines and self.x.dtype == dtype and self.x.has_neighbours(2)
 
     def loader(self, writer: BodyWriter, width: int) -> dict[str, Any]:
         """What `kernels/gemm/loader.cl` needs to fetch `width` values of a run at a time."""
