@@ -61,15 +61,20 @@ def kinds(description):
     return [layer if isinstance(layer, str) else next(iter(layer)) for layer in description["layers"]]
 
 
-def by_reference(description, weights, inputs):
+def _rows(description, inputs):
     batched = [name for name, port in description["inputs"].items() if port["shape"][0] == "batch"]
-    model = read_model(description, batch=len(inputs[batched[0]]) if batched else 1)
+    return len(inputs[batched[0]]) if batched else 1
+
+
+def by_reference(description, weights, inputs):
+    model = read_model(description, batch=_rows(description, inputs))
     assert {name: spec.shape for name, spec in model.tensors.items()} == {k: v.shape for k, v in weights.items()}
     return reference_outputs(build_graph(model), weights, {name: np.atleast_1d(x) for name, x in inputs.items()})
 
 
 def by_device(description, weights, inputs):
-    return pipeline.load(description, weights=weights).run({name: np.atleast_1d(x) for name, x in inputs.items()})
+    net = pipeline.load(description, weights=weights, batch=_rows(description, inputs))
+    return net.run({name: np.atleast_1d(x) for name, x in inputs.items()})
 
 
 def by_onnx_runtime(path, inputs):

@@ -54,6 +54,12 @@ def read_twice(g, x):
     return g.Mul(g.Add(y, g.weights(4, 1, 1)), y)
 
 
+def standardised_conv(g, x):
+    statistics = [np.ones(4), np.zeros(4), np.zeros(4), np.ones(4)]
+    weight, _, _ = g.BatchNormalization(g.weights(1, 4, 4), *statistics, training_mode=1, results=3)
+    return g.Conv(x, g.Reshape(g.Tanh(weight), [4, 4, 1, 1]))
+
+
 def batch_norm_then_scale(g, x):
     y = g.BatchNormalization(x, g.weights(4), g.weights(4), g.weights(4), np.full(4, 2.0))
     return g.Add(g.Mul(y, g.weights(4, 1, 1)), g.weights(4, 1, 1))
@@ -76,12 +82,17 @@ FORMS = {
     "layer_norm  ": layer_norm_by_moments,
     "group_norm": group_norm,
     "l2_norm": lambda g, x: g.Div(x, g.Expand(g.Clip(g.ReduceL2(x, [1]), 1e-12), g.Shape(x))),
+    "reshape l2_norm": lambda g, x: g.Div(
+        y := g.Reshape(x, [0, 4, 24]), g.Expand(g.Clip(g.ReduceL2(y, [2]), 1e-12), g.Shape(y))
+    ),
     "channel_shuffle": lambda g, x: shuffle(g, x, [2, 2, 6, 4], [0, 2, 1, 3, 4], [4, 6, 4]),
     "channel_shuffle ": lambda g, x: shuffle(g, x, [2, 2, 24], [0, 2, 1, 3], [4, 6, 4]),
     "depth_to_space": lambda g, x: shuffle(g, x, [1, 2, 2, 6, 4], [0, 1, 4, 2, 5, 3], [1, 12, 8]),
     "space_to_depth": lambda g, x: shuffle(g, x, [4, 3, 2, 2, 2], [0, 3, 5, 1, 2, 4], [16, 3, 2]),
     "conv layer_norm dense relu dense scale add": convnext_block,
     "conv": lambda g, x: g.Add(conv(g, x), g.weights(4, 1, 1)),
+    "conv ": standardised_conv,
+    "constant add": lambda g, x: g.Add(x, g.Resize(g.weights(1, 4, 3, 2), "", [1.0, 1, 2, 2], mode="cubic")),
     "batch_norm": batch_norm_then_scale,
     "flatten dense": lambda g, x: g.Gemm(g.Flatten(x), g.weights(3, 96), g.weights(3), transB=1, alpha=2.0, beta=0.5),
     "global_avg_pool": lambda g, x: g.AveragePool(x, kernel_shape=[6, 4]),
@@ -149,11 +160,15 @@ def drawn_step(g, draw, x, other):
     return draw.choice(steps)()
 
 
-@pytest.mark.parametrize("seed", range(1000 if EVERYTHING else 60))
-def test_drawn_graph(tmp_path, seed):
+@pytest.mark.parametrize(
+    ("run", "seed"),
+    [(by_reference, seed) for seed in range(1000 if EVERYTHING else 60)]
+    + [(by_device, seed) for seed in range(150 if EVERYTHING else 4)],
+)
+def test_drawn_graph(tmp_path, run, seed):
     g, draw = Builder(seed=seed), random.Random(seed)
     tensors = [g.input("n", 4, 4, 4)]
     for _ in range(draw.randint(2, 12)):
         tensors.append(drawn_step(g, draw, tensors[-1], draw.choice(tensors)))
-    description = imported(g.save(tmp_path, *dict.fromkeys([tensors[-1], draw.choice(tensors[1:])])))
+    description = imported(g.save(tmp_path, *dict.fromkeys([tensors[-1], draw.choice(tensors[1:])])), run=run)
     assert description["inputs"]["x"]["shape"][0] == "batch"

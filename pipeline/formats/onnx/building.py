@@ -33,11 +33,15 @@ def reshape(x: Layer, shape: Sequence[int]) -> Layer:
     shape = tuple(shape)
     if math.prod(shape) != math.prod(x.shape) or min(shape, default=1) < 0:
         raise Refusal(f"{show(shape)} cannot hold the values of {show(x.shape)}")
-    while x.kind == "reshape" or (x.kind == "permute" and x.shape != shape and keeps_order(x.source, x.params["axes"])):
+    while x.shape != shape and _only_reshapes(x):
         x = x.source
     if x.shape == shape:
         return x
     return constant(x.value.reshape(shape), x.name) if x.is_constant else Layer("reshape", shape, (x,))
+
+
+def _only_reshapes(x: Layer) -> bool:
+    return x.kind == "reshape" or (x.kind == "permute" and keeps_order(x.source, x.params["axes"]))
 
 
 def keeps_order(x: Layer, axes: Sequence[int]) -> bool:

@@ -48,6 +48,7 @@ class Layer:
 
 
 Outputs = dict[str, Layer]
+MOST_FOLDED = 2**24  # values; a larger result is left for the device to compute
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -64,7 +65,7 @@ def constant(value: Any, name: str = "") -> Layer:
 def layer(
     kind: str, *inputs: Layer, tensors: Mapping[str, Array] | None = None, name: str = "", **params: Any
 ) -> Layer:
-    """A new layer, checked by its kind's own rules."""
+    """A new layer, checked by its kind's own rules; or a constant, if its inputs are."""
     rules, tensors = KINDS[kind], tensors or {}
     shapes = [each.shape or (1,) for each in inputs]
     if any(0 in shape for shape in shapes):
@@ -85,6 +86,14 @@ def layer(
             raise Refusal("its variance holds a negative value")
     if shape == (1,) and not any(each.shape for each in inputs):
         shape = ()
+    if (
+        all(each.is_constant and each.value.dtype.kind not in "iub" for each in inputs)
+        and math.prod(shape) <= MOST_FOLDED
+    ):
+        arrays = [np.atleast_1d(each.value).astype(float) for each in inputs]
+        with np.errstate(all="ignore"):
+            value = rules.reference(resolved, arrays, {role: array.astype(float) for role, array in tensors.items()})
+            return constant(value.reshape(shape).astype(np.float32), inputs[0].name)
     return Layer(kind, shape, inputs, params, tensors, name)
 
 

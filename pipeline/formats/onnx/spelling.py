@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.formats.onnx.building import uniform
-from pipeline.formats.onnx.draft import LARGEST, Layer, constant, is_finite, layer
+from pipeline.formats.onnx.draft import LARGEST, Layer, constant, is_finite
 from pipeline.layers import KINDS
 
 GLOBAL_POOLS = {"mean": "global_avg_pool", "max": "global_max_pool"}
@@ -40,7 +40,7 @@ def _constant(y: Layer) -> Layer:
         # Weights must be finite, so the infinities of a mask are made by dividing by 0.
         finite = np.abs(y.value.astype(float)) <= LARGEST
         parts = np.where(finite, y.value, np.nan_to_num(np.sign(y.value))), finite
-        return layer("div", *(_constant(constant(part, y.name)) for part in parts))
+        return Layer("div", y.shape, tuple(_constant(constant(part, y.name)) for part in parts))
     number = uniform(y)
     return replace(y, params={"shape": y.shape or [1], "value": number}, tensors=y.tensors if number is None else {})
 

@@ -163,7 +163,7 @@ def _schema(proto: NodeProto, opset: int) -> onnx.defs.OpSchema:
     for attribute in proto.attribute:
         if attribute.name not in schema.attributes:
             raise Refusal(f"attribute `{attribute.name}` is not part of this operator in opset {opset}")
-        if attribute.type != int(schema.attributes[attribute.name].type):
+        if attribute.type != schema.attributes[attribute.name].type.value:  # type: ignore[attr-defined]
             raise Refusal(f"attribute `{attribute.name}` has the wrong type")
     stated = {attribute.name for attribute in proto.attribute}
     if missing := [name for name, rule in schema.attributes.items() if rule.required and name not in stated]:

@@ -21,12 +21,14 @@ def _scale_and_shift(y: Layer, gain: Layer, shift: Layer) -> Layer:
     return binary("add", binary("mul", y, _per_channel(gain, y)), _per_channel(shift, y))
 
 
-@converts("BatchNormalization", to="`batch_norm`", limits="Not in training mode.")
+@converts("BatchNormalization", to="`batch_norm`", limits="Training mode only on constants; no statistics as outputs.")
 def _batch_norm(node: Node) -> Layer:
-    if node.attribute("training_mode") or any(node.proto.output[1:]):
-        raise Refusal("it is in training mode")
     node.without_effect("momentum")
     (x, gain, shift, mean, variance), eps = node.inputs, node.attribute("epsilon")
+    if node.attribute("training_mode") or any(node.proto.output[1:]):
+        if not x.is_constant:  # on a constant, it is how PyTorch standardises weights
+            raise Refusal("it is in training mode")
+        return _scale_and_shift(layer("layer_norm", x, eps=eps, axis=[0, *range(2, x.rank)], **PLAIN), gain, shift)
     if all(each.is_constant for each in node.inputs[1:]):
         roles = ("weight", "bias", "running_mean", "running_var")
         tensors = {role: each.value for role, each in zip(roles, node.inputs[1:], strict=True)}
