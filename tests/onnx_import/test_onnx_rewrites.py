@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from onnx_support import EVERYTHING, Builder, by_device, imported, kinds
+from onnx_support import EVERYTHING, Builder, by_device, by_reference, imported, kinds
 
 LAST, FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
