@@ -20,6 +20,7 @@ from pipeline.formats.hub import fetch
 from pipeline.layers.kind import Array, Shape, TensorSpec, show
 
 PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".tar")
+MAPPED_BYTES = 4 << 20
 LFS_POINTER = b"version https://git-lfs"
 INDEX = "model.safetensors.index.json"
 
@@ -137,7 +138,7 @@ def _file(path: Path, find_shard: Callable[[str], Path]) -> dict[str, Stored]:
     with _reading(path):
         match path.suffix.lower():
             case ".safetensors":
-                return _safetensors(path)
+                return _Safetensors(path).catalogue()
             case ".npz":
                 return _npz(path)
             case ".json":
@@ -154,29 +155,40 @@ def _shards(index: Path, find_shard: Callable[[str], Path]) -> dict[str, Stored]
     shards = {}
     for shard, path in paths.items():
         with _reading(path):
-            shards[shard] = _safetensors(path)
+            shards[shard] = _Safetensors(path).catalogue()
     return {name: shards[shard][name] for name, shard in homes.items() if name in shards[shard]}
 
 
-def _safetensors(path: Path) -> dict[str, Stored]:
-    from safetensors import safe_open
+class _Safetensors:
+    """Mapped anew now and then: the pages of a mapping that stays open would count as this process's memory."""
 
-    def read(name: str) -> Array:
-        # Opened for each tensor: the pages of a mapping that stays open would count as this process's memory.
-        with safe_open(path, "numpy") as file:
-            dtype = file.get_slice(name).get_dtype()
-            if dtype == "BF16":
-                import ml_dtypes  # noqa: F401  (teaches NumPy the type)
-            elif dtype.startswith(("F8", "F6_", "F4")):
-                raise ModelError(f"{path}: the tensor {name} is {dtype}; quantised weights are not supported")
-            return file.get_tensor(name)
+    def __init__(self, path: Path) -> None:
+        with open(path, "rb") as start:  # safetensors reports every failure to open as a missing file
+            if start.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise ModelError(f"{path} is only a Git LFS pointer to the weights: run `git lfs pull`")
+        self._path = path
+        self._map()
 
-    with open(path, "rb") as start:  # safetensors reports every failure to open as a missing file
-        if start.read(len(LFS_POINTER)) == LFS_POINTER:
-            raise ModelError(f"{path} is only a Git LFS pointer to the weights: run `git lfs pull`")
-    with safe_open(path, "numpy") as file:
-        names = file.keys()
-        return {name: Stored(tuple(file.get_slice(name).get_shape()), partial(read, name)) for name in names}
+    def catalogue(self) -> dict[str, Stored]:
+        file, names = self._file, self._file.keys()
+        return {name: Stored(tuple(file.get_slice(name).get_shape()), partial(self._read, name)) for name in names}
+
+    def _map(self) -> None:
+        from safetensors import safe_open
+
+        self._file, self._touched = safe_open(self._path, "numpy"), 0
+
+    def _read(self, name: str) -> Array:
+        dtype = self._file.get_slice(name).get_dtype()
+        if dtype == "BF16":
+            import ml_dtypes  # noqa: F401  (teaches NumPy the type)
+        elif dtype.startswith(("F8", "F6_", "F4")):
+            raise ModelError(f"{self._path}: the tensor {name} is {dtype}; quantised weights are not supported")
+        tensor = self._file.get_tensor(name)
+        self._touched += tensor.nbytes
+        if self._touched > MAPPED_BYTES:
+            self._map()
+        return tensor
 
 
 def _npz(path: Path) -> dict[str, Stored]:
