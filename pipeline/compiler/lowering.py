@@ -16,7 +16,7 @@ from pipeline.operators.families import configure
 from pipeline.operators.operator import Choice, Chooser, Draft, Operator
 from pipeline.operators.rearranging import view_of
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import Tensor
+from pipeline.operators.tensor import Tensor, require_indexable
 
 
 def lower(graph: Graph, target: Target, choices: Mapping[str, Choice] | None = None) -> Program:
@@ -48,6 +48,7 @@ class _Lowering:
     def add(self, *nodes: Node) -> None:
         """One node, or a chain of them."""
         first, last = nodes[0], nodes[-1]
+        require_indexable(last.name, last.shape)  # a broadcast view takes no memory, but its positions are counted too
         operands = {name: self.values[name] for node in nodes for name in node.reads() if name in self.values}
         for name in first.inputs[: 1 if first.kind == "matmul" else None]:
             operands[name] = self._operand(first, name)

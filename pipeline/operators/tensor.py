@@ -48,6 +48,11 @@ def round_up(count: int, multiple: int) -> int:
     return divide_up(count, multiple) * multiple
 
 
+def require_indexable(name: str, shape: Shape) -> None:
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ModelError(f"{name} would be {show(shape)}: a tensor holds at most {MAX_ELEMENTS:,} values")
+
+
 def coalesce(modes: Iterable[tuple[int, int]]) -> Axis:
     merged: list[Mode] = []
     for size, stride in modes:
@@ -78,8 +83,7 @@ class Tensor:
         content: str | Array | None = None,
     ) -> "Tensor":
         """A tensor that fills a storage of its own. `order` lists the axes from outermost to innermost."""
-        if math.prod(shape) > MAX_ELEMENTS:
-            raise ModelError(f"{name} would be {show(shape)}: a tensor holds at most {MAX_ELEMENTS:,} values")
+        require_indexable(name, shape)
         axes: list[Axis] = [()] * len(shape)
         stride = 1
         for axis in reversed(order or range(len(shape))):
