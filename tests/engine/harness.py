@@ -1,6 +1,7 @@
 """Compile a description for the default device, run it among poisoned memory, and compare it with the reference."""
 
 import random
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
@@ -90,11 +91,13 @@ class Network:
 
     def run(self, program=None):
         """The outputs. Fails if a kernel strays from its tensors, or a second run gives other bits."""
-        executable = _Guarded(program or self.lower(), select_device(), self.weights)
-        try:
+        with closing(_Guarded(program or self.lower(), select_device(), self.weights)) as executable:
             return executable.run_twice(self.inputs)
-        finally:
-            executable.close()
+
+    def run_once(self, program=None):
+        """As a user would: for tensors too large to guard, and for a device that watches the memory itself."""
+        with closing(Executable(program or self.lower(), select_device(), self.weights)) as executable:
+            return executable.run(self.inputs)
 
     def check(self, program=None, every_output=True):
         """Unless `every_output`, those that are ill-conditioned are passed over."""
@@ -110,9 +113,8 @@ class Network:
 
     def _first_drift(self, program):
         exact = evaluate(self.graph, self.weights, self.inputs)
-        executable = Executable(program, select_device(), self.weights)
-        traced = list(executable.trace(self.inputs))
-        executable.close()
+        with closing(Executable(program, select_device(), self.weights)) as executable:
+            traced = list(executable.trace(self.inputs))
         for operator, result in traced:
             error, bound = relative_error(result, exact[operator.value]), self.tolerances[operator.value]
             if bound and not error <= bound and operator.layers:

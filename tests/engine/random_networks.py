@@ -24,18 +24,23 @@ from tests.engine.strategies import cases
 PATIENCE = 600  # seconds, after which a network counts as hanging
 
 
-def draw_case(seed, number):
-    """The same case whatever others are drawn. Hypothesis starts with the simplest example, which is passed over."""
-    drawn = []
-
-    @hypothesis.seed(seed * 2**32 + number)
-    @hypothesis.settings(
-        max_examples=2,
+def seeded(count, seed=0):
+    """Hypothesis's settings for a fixed run. It does not shrink, since each attempt would compile new kernels."""
+    settings = hypothesis.settings(
+        max_examples=count,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
+    return lambda test: hypothesis.seed(seed)(settings(test))
+
+
+def draw_case(seed, number):
+    """The same case whatever others are drawn. Hypothesis starts with the simplest example, which is passed over."""
+    drawn = []
+
+    @seeded(2, seed * 2**32 + number)
     @hypothesis.given(cases())
     def collect(case):
         drawn.append(case)

@@ -20,8 +20,8 @@ BINARY = [name for name, kind in KINDS.items() if isinstance(kind, Binary)]
 
 
 @st.composite
-def cases(draw, most_steps=7):
-    """`seed` gives the weights, the inputs and, with `tuned`, a candidate for each choice. `target` bends the device."""
+def cases(draw, most_steps=8):
+    """`seed` gives the weights, the inputs and, if `tuned`, every choice. `target` changes the device's traits."""
     builder = _Builder(draw)
     for _ in range(builder.pick(range(1, most_steps + 1))):
         builder.step()
@@ -98,7 +98,7 @@ class _Builder:
         params |= self.some(self.restlessness, layout=LAYOUTS, dtype=DTYPES)
         params |= {"fuse": self.fusions()} if self.chance(self.restlessness / 2) else {}
         self.layers.append({kind: params})
-        model, _ = examine(self.source())
+        model, _ = examine(self.source() | {"outputs": {"out": params["name"] + ".0" * (kind == "split")}})
         if (
             model is None
             or math.prod(model.layers[-1].shape) > MOST_VALUES
@@ -134,8 +134,10 @@ class _Builder:
     def step(self):
         if self.chance(0.25):
             self.last = self.pick(self.shapes)
+        if self.chance(0.3):  # whatever comes next reads through unusual strides
+            self.pick([self.shuffle, self.cut, self.join, self.broadcast])()
         steps = [self.unary, self.binary, self.binary, self.channelwise, self.dense, self.matmul, self.normalize]
-        steps += [self.reduce, self.shuffle, self.shuffle, self.cut, self.join, self.join, self.pad, self.share]
+        steps += [self.normalize, self.reduce, self.reduce, self.shuffle, self.cut, self.join, self.pad, self.share]
         if len(self.shape) in (3, 4):
             steps += [self.conv] * 5 + [self.depthwise, self.transposed, self.pool, self.pool, self.resize]
             steps += [self.bottleneck, self.bottleneck]
@@ -144,7 +146,7 @@ class _Builder:
 
     def tail(self):
         """What usually gets fused into the layer before."""
-        for _ in range(self.pick([0, 0, 1, 1, 2, 3])):
+        for _ in range(self.pick([0, 0, 0, 1, 1, 2, 3])):
             self.pick([self.batch_norm, self.batch_norm, self.unary, self.unary, self.binary, self.channelwise])()
 
     def positive(self):
@@ -305,6 +307,13 @@ class _Builder:
         }
         kind = self.pick(["reshape", "permute", *kinds])
         self.add(kind, **kinds[kind])
+
+    def broadcast(self):
+        shape = list(self.shape)
+        if self.chance(0.2):
+            self.add("constant", shape=shape, **self.some(0.5, value=[0.75]))
+        elif self.add("slice", axis=self.pick([1, self.axis()]), end=1):
+            self.add("expand", shape=shape)
 
     def cut(self):
         axis = self.pick([min(1, len(self.shape) - 1), self.axis()])
