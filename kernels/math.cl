@@ -128,7 +128,7 @@ INLINE floatN softplus_N(floatN x) {
 {% macro mish(width, target) %}
 INLINE floatN mish_N(floatN x) {
     const floatN e = exp_N(x > 20.0f ? (floatN)(20.0f) : x), grown = e * (e + 2.0f);
-    return x * grown * inverse_N(grown + 2.0f);
+    return x * (grown * inverse_N(grown + 2.0f));
 }
 {% endmacro %}
 

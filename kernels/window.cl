@@ -50,11 +50,13 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
       {% endfor %}
     {% endfor %}
   {% else %}
+            {{ floats }} part = {{ neutral }};  // a line at a time keeps the rounding error of a large window small
             for (int j = 0; j < {{ window.kernel[1] }}; j++) {
                 const int w = left + j * {{ window.dilation[1] }};
                 cell = inside && (uint)w < {{ width }} ? {{ x.load("n", "c", "h", "w") }} : {{ neutral }};
-                {{ accumulate("totals[0]", weights and weights.load("c", "i * %d + j" % window.kernel[1])) }}
+                {{ accumulate("part", weights and weights.load("c", "i * %d + j" % window.kernel[1])) }}
             }
+            totals[0] = {{ "larger_%d(part, totals[0])" % x.width if operation == "max" else "part + totals[0]" }};
   {% endif %}
         }
 
