@@ -23,6 +23,7 @@ from pipeline.progress import waiting
 from pipeline.runtime.devices import Device, forked
 from pipeline.runtime.executable import Executable
 from pipeline.runtime.targets import describe
+from pipeline.runtime.tuning import stored_choices
 
 Tuning = str | os.PathLike | None
 STORAGE = {"float16": "f16", "bfloat16": "bf16", "uint8": "u8"}
@@ -32,10 +33,6 @@ BUILDING = "Building kernels, which are kept for next time"
 def choices_for(device: Device, tuning: Tuning) -> Mapping[str, Any]:
     if not isinstance(tuning, str | os.PathLike | None):
         raise UsageError(f"tuning is the path of a file that `pipeline tune` wrote, not a {type(tuning).__name__}")
-    if not (Path(__file__).parent.parent / "runtime/tuning.py").exists():  # TEMPORARY
-        return {}
-    from pipeline.runtime.tuning import stored_choices
-
     return stored_choices(device, None if tuning is None else Path(tuning))
 
 
