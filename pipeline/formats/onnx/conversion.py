@@ -21,7 +21,7 @@ def convert_file(path: Path, shapes: Mapping[str, Sequence[int | str]]) -> tuple
     if problems := problems + one_row.problems:
         raise Unsupported(path, problems)
 
-    heading: dict[str, Any] = {"format": 1, "name": path.stem}
+    heading: dict[str, Any] = {"format": 1, "name": path.stem.replace("$", "_")}
     inputs, outputs = {port.name: port.dimensions for port in ports}, None
     if any(BATCH in shape for shape in inputs.values()):
         try:
