@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from pipeline.graph.graph import Graph, Node, obstacle
 from pipeline.operators.chain import Stage, chain, in_scratch, lines_read
@@ -69,7 +70,7 @@ def _link_dtype(node: Node, target: Target) -> str:
 def _lines(nodes: Sequence[Node], strip: int) -> list[int]:
     """How many lines of each node's result one strip needs."""
     lines = [strip]
-    for before, after in reversed(list(zip(nodes, nodes[1:], strict=False))):
+    for before, after in reversed(list(pairwise(nodes))):
         lines.insert(0, lines_read(after.params.get("window"), lines[0], before.shape[2]))
     return lines
 
@@ -102,9 +103,10 @@ def _choose(nodes: Sequence[Node], target: Target, chooser: Chooser) -> Choice:
     even = {divide_up(height, count) for count in range(1, height + 1)}
     strips = sorted((strip for strip in even if scratch(strip) <= room), key=lambda strip: (cost(strip), strip))[:3]
     candidates = [Choice("chain", "", (strip,), target.group) for strip in strips]
+    layers = [layer for node in nodes for layer in node.layers]
     link = max(math.prod(node.shape) * ITEM_BYTES[node.options.dtype] for node in nodes[:-1])
     pays = target.is_cpu and bool(strips) and cost(strips[0]) < (1.3 if link > 2**23 else 1.15) and link > 2**19
-    return chooser.choose(_config_id(nodes), [*candidates, APART] if pays else [APART, *candidates])
+    return chooser.choose(_config_id(nodes), [*candidates, APART] if pays else [APART, *candidates], layers)
 
 
 def lower_chain(

@@ -14,6 +14,7 @@ from pipeline.operators.templates import render
 from pipeline.operators.tensor import Tensor, divide_up
 
 Pair = tuple[int, int]
+_REGION = "int row, int row_end, int column, int column_end"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class BodyWriter:
             threads=threads,
             parameters=parameters,
             arguments=", ".join(self._arguments),
-            body=f"BODY void $body({parameters},\n    local uchar *scratch, int row, int row_end, int column, int column_end)",
+            body=f"BODY void $body({parameters},\n    local uchar *scratch, {_REGION})",
             **values,
         )
         text = "".join(accessor.definitions() for accessor in self._accessors) + text

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from pipeline.errors import ModelError
+from pipeline.layers.convolution import suits_winograd
 from pipeline.layers.kind import Params
 from pipeline.layers.window import Window, planar
+from pipeline.operators import winograd
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, biased
 from pipeline.operators.gemm.cores import core_choices, multiply
 from pipeline.operators.gemm.product import Product
-from pipeline.operators.operator import Draft
+from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, divide_up
 from pipeline.operators.tiling import tile_items, vector_width
 from pipeline.operators.weights import fold, stored
@@ -26,13 +29,34 @@ def configure_convolution(draft: Draft) -> None:
         configure_depthwise(draft)
         return
     weight = stored(node, "weight", (groups, params["out"] // groups, channels // groups, *window.kernel), "staging")
-    epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4]))).view(lambda y: _by_group(y, groups))
-    product = _product(draft, window, weight, epilogue)
+    epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4])))
+    product = _product(draft, window, weight, epilogue.view(lambda y: _by_group(y, groups)))
     draft.flops = 2 * draft.output.size * product.depth
     if params["method"] == "im2col":
         product = _through_columns(draft, product)
-    method = "direct" if params["method"] == "auto" else params["method"]
-    multiply(draft, product, draft.choose(core_choices(draft, product, method)))
+    choice = draft.choose(_choices(draft, product))
+    if choice.method == "winograd":
+        winograd.configure(draft, weight, epilogue, choice)
+    else:
+        multiply(draft, product, choice)
+
+
+def _choices(draft: Draft, product: Product) -> list[Choice]:
+    method = draft.node.params["method"]
+    if method == "winograd":
+        if found := winograd.choices(draft):
+            return found
+        raise ModelError(f"{draft.node.layers[0]} is too large for winograd: try a smaller batch or another method")
+    direct = core_choices(draft, product, "direct" if method == "auto" else method)
+    if (
+        method != "auto"
+        or draft.strip
+        or "ptx" in draft.target.features
+        or not suits_winograd(product.window, product.groups)
+    ):
+        return direct
+    fast = [choice for choice in winograd.choices(draft) if winograd.cost(draft, choice.tile[0]) < 1.3]
+    return [*fast, *direct] if fast and winograd.cost(draft, fast[0].tile[0]) < 0.9 else [*direct, *fast]
 
 
 def _by_group(tensor: Tensor, groups: int) -> Tensor:

@@ -1,6 +1,6 @@
 """Configured operators, and the draft that each family of operators fills in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.graph.graph import Node
@@ -29,6 +29,7 @@ class Decision:
 
     candidates: tuple[Choice, ...]
     chosen: Choice
+    layers: frozenset[str]  # of every place where the problem occurs
 
 
 @dataclass
@@ -38,10 +39,11 @@ class Chooser:
     overrides: Mapping[str, Choice]
     decisions: dict[str, Decision] = field(default_factory=dict)
 
-    def choose(self, config_id: str, candidates: Sequence[Choice]) -> Choice:
+    def choose(self, config_id: str, candidates: Sequence[Choice], layers: Iterable[str] = ()) -> Choice:
         override = self.overrides.get(config_id)
         chosen = override if override is not None and override in candidates else candidates[0]
-        self.decisions[config_id] = Decision(tuple(dict.fromkeys(candidates)), chosen)
+        earlier = self.decisions[config_id].layers if config_id in self.decisions else frozenset()
+        self.decisions[config_id] = Decision(tuple(dict.fromkeys(candidates)), chosen, earlier.union(layers))
         return chosen
 
 
@@ -98,10 +100,11 @@ class Draft:
         tensors = [f"{t.dtype}:{t.layout}:{'x'.join(map(str, t.shape))}" for t in (*self.inputs, self.output)]
         params = [f"{name}={value}".replace(" ", "") for name, value in node.params.items()]
         fused = [f"+{step.kind}" for step in (node.folded, *node.epilogue) if step]
-        return " ".join([node.kind, *tensors, *params, *fused, *[f"strip={self.strip}"] * bool(self.strip)])
+        notes = (f"strip={self.strip}" * bool(self.strip), "portable" * node.options.portable)
+        return " ".join([node.kind, *tensors, *params, *fused, *filter(None, notes)])
 
     def choose(self, candidates: Sequence[Choice]) -> Choice:
-        self.choice = self.chooser.choose(self.config_id, candidates)
+        self.choice = self.chooser.choose(self.config_id, candidates, self.node.layers)
         return self.choice
 
     def finish(self) -> Operator:

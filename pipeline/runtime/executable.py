@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
+from time import perf_counter
 
 import ml_dtypes
 import numpy as np
@@ -88,6 +89,17 @@ class Executable:
             queue.finish()
             times = [[sum(e.profile.end - e.profile.start for e in events) for events in run] for run in runs[1:]]
             return (np.median(times, axis=0) * 1e-9).tolist()
+
+    def time(self, inputs: Mapping[str, Array], seconds: float) -> list[float]:
+        """The times of whole runs with the data already on the device, for about this long."""
+        times: list[float] = []
+        with self._stepping(inputs):
+            while sum(times) < seconds or len(times) < 2:
+                start = perf_counter()
+                self._launcher.enqueue(self.queue)
+                self.queue.finish()
+                times.append(perf_counter() - start)
+        return times[1:]
 
     def trace(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Operator, Array]]:
         """Run one operator at a time, and read each one's result."""

@@ -96,7 +96,7 @@ class Product:
         width: int = 1,
         parts: tuple[str, ...] = ("",),
     ) -> Tensor:
-        """The weights as [groups, *columns, *depth, parts], with columns and depth split into digits, laid out in `order`.
+        """The weights as [groups, *columns, *depth, parts], columns and depth split into digits, laid out in `order`.
 
         Each part is a function that `prepare/pack.cl` applies. An `order` may leave out the axis of a single part.
         """

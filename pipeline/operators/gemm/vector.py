@@ -1,4 +1,4 @@
-"""The CPU's core. A choice's `tile` is the rows and the vectors of sums held in registers, then a region's rows and panels."""
+"""The CPU's core. A choice's `tile` is the rows and vectors of sums in registers, then a region's rows and panels."""
 
 import numpy as np
 

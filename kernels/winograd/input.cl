@@ -1,0 +1,16 @@
+{# From the cells under each tile to the values at Winograd's points. #}
+{% from "items.cl" import each %}
+{% from "winograd/transform.cl" import locate, transform %}
+{% set floats = vector("float", x.width) %}
+{% macro load(i, j) %}
+{% set h, w = "top + %d" % (i - pad[0]), "left + %d" % (j - pad[1]) %}
+(uint)({{ h }}) < {{ x.shape[2] }} && (uint)({{ w }}) < {{ x.shape[3] }} ? {{ x.load("n", "c", h, w) }} : ({{ floats }})(0.0f)
+{%- endmacro %}
+{{ body }} {
+{% call each("r", "v", target, tile) %}
+{{ locate(tiles, side, x.width) }}
+  {% call(i, j, value) transform(matrix, floats, load) %}
+        {{ points.store(value, i * (side + 2) + j, "r", "c") }};
+  {% endcall %}
+{% endcall %}
+}
