@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from time import perf_counter
 
-import ml_dtypes
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
@@ -23,7 +22,7 @@ from pipeline.runtime.launchers import launcher
 from pipeline.runtime.preparation import prepare
 from pipeline.runtime.transfers import transfers_for
 
-NUMPY_TYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "u8": np.uint8}
+_STORED_AS = {"f32": np.float32, "f16": np.float16, "bf16": np.uint16, "u8": np.uint8}
 
 
 class Executable:
@@ -110,7 +109,7 @@ class Executable:
 
     def read(self, tensor: Tensor) -> Array:
         """What a tensor now holds, as float32."""
-        dtype = np.dtype(NUMPY_TYPES[tensor.dtype])
+        dtype = np.dtype(_STORED_AS[tensor.dtype])
         stored = np.empty(tensor.storage.size, np.uint8)
         buffer, offset = self.buffers.find(tensor.storage)
         cl.enqueue_copy(self.queue, stored, buffer, src_offset=offset)
@@ -118,6 +117,8 @@ class Executable:
         view = np.ndarray(
             sizes, dtype, stored, tensor.offset * dtype.itemsize, [step * dtype.itemsize for step in strides]
         )
+        if tensor.dtype == "bf16":
+            view = (view.astype(np.uint32) << 16).view(np.float32)
         return view.astype(np.float32).reshape(tensor.shape)
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ def user_file() -> Path:
 
 
 def stored_choices(device: Device, path: Path | None = None) -> dict[str, Choice]:
-    """A file that was asked for must be sound. The user's own store only changes speed, so any fault there is passed over."""
+    """A file that was asked for must be sound. A fault in the user's own store only costs speed."""
     try:
         sections = read(path or user_file())
     except InputError:
