@@ -26,7 +26,7 @@ def command(model: str, repeats: int, as_json: bool, settings: dict[str, Any]) -
         click.echo(json.dumps(report))
         return
     click.echo(printable(f"{report['model']} on {report['device']}, batch {report['batch']}") + "\n")
-    headings = [">#", "operator", "layers", "method", "shape", ">ms", ">share", ">GFLOP/s", ">GB/s"]
+    headings = [">#", "operator", "method", "shape", ">ms", ">share", ">GFLOP/s", ">GB/s", "layers"]
     print_table(headings, map(_row, report["operators"]))
     median, least, most, device = (1000 * report[f"{name}_seconds"] for name in ("median", "least", "most", "device"))
     click.echo(f"\nall operators: {device:.3f} ms on the device")
@@ -38,11 +38,11 @@ def _row(operator: dict[str, Any]) -> list[object]:
     return [
         operator["index"],
         operator["kind"],
-        " ".join(operator["layers"]),
-        operator["choice"],
+        operator["method"],
         "×".join(map(str, operator["shape"])),
         f"{1000 * operator['seconds']:.3f}",
         f"{operator['share']:.1%}",
         f"{operator['gflops']:,.1f}",
         f"{operator['gbytes_per_second']:,.1f}",
+        " ".join(operator["layers"]),
     ]

@@ -67,7 +67,7 @@ def command(
     if as_json:
         click.echo(json.dumps({"first": first and _record(first), "operators": list(map(_record, findings))}))
     else:
-        print_table([">#", "operator", "layers", "type", ">peak", ">error", ""], map(_row, findings))
+        print_table([">#", "operator", "type", ">peak", ">error", "", "layers"], map(_row, findings))
         click.echo("\n" + printable(_verdict(findings, first)))
     if first:
         click.get_current_context().exit(ModelError.exit_status)
@@ -79,14 +79,8 @@ def _record(finding: "Finding") -> dict[str, Any]:
 
 def _row(finding: "Finding") -> list[object]:
     figures = f"{finding.peak:.3g}", f"{finding.error:.1e}"
-    return [
-        finding.index,
-        finding.kind,
-        " ".join(finding.layers),
-        finding.dtype,
-        *figures,
-        "fails" * bool(finding.fault),
-    ]
+    verdict = "fails" if finding.fault else ""
+    return [finding.index, finding.kind, finding.dtype, *figures, verdict, " ".join(finding.layers)]
 
 
 def _verdict(findings: list["Finding"], first: "Finding | None") -> str:

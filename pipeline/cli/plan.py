@@ -33,7 +33,7 @@ def command(model: str, as_json: bool, html: Path | None, settings: dict[str, An
         click.echo(json.dumps(plan))
         return
     click.echo(printable(f"{plan['model']} on {plan['device']}") + "\n")
-    headings = [">#", "operator", "layers", "method", "shape", "layout", "type", ">offset", ">work"]
+    headings = [">#", "operator", "method", "shape", "layout", "type", ">offset", ">work", "layers"]
     print_table(headings, map(_row, plan["operators"]))
     if unfused := [operator for operator in plan["operators"] if operator["unfused"]]:
         click.echo()
@@ -47,11 +47,11 @@ def _row(operator: dict[str, Any]) -> list[object]:
     return [
         operator["index"],
         operator["kind"],
-        " ".join(operator["layers"]),
-        operator["choice"],
+        operator["method"],
         "×".join(map(str, operator["shape"])),
         operator["layout"],
         operator["dtype"],
         place_of(operator),
         in_flops(operator["flops"]) if operator["flops"] else "",
+        " ".join(operator["layers"]),
     ]

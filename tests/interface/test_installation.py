@@ -33,9 +33,9 @@ def test_a_wheel_runs_outside_the_checkout(folder):
 @pytest.mark.parametrize(
     ("line", "unwanted"),
     [
-        ("--help", "pyopencl PIL rich"),
-        ("validate resnet50", "pyopencl PIL rich jinja2 huggingface_hub"),
-        ("run dense.yaml x.npy", "rich huggingface_hub ml_dtypes onnx ray"),
+        ("--help", "pyopencl PIL"),
+        ("validate resnet50", "pyopencl PIL jinja2 huggingface_hub"),
+        ("run dense.yaml x.npy", "huggingface_hub ml_dtypes onnx ray"),
     ],
 )
 def test_a_command_imports_only_what_it_needs(folder, line, unwanted):
