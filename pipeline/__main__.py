@@ -1,3 +1,25 @@
+"""The `pipeline` process: the commands, and the settings that only a process of our own may change."""
+
+import atexit
+import gc
+import signal
+
 from pipeline.cli import main
 
-main(prog_name="pipeline")
+
+def _leave(number: int, frame: object) -> None:
+    """Exit in order, so that unfinished files are removed. A second signal does not wait for that."""
+    signal.signal(number, signal.SIG_DFL)
+    raise SystemExit(128 + number)
+
+
+def start() -> None:
+    # Imports and compiling make many objects and little garbage: looking for it would slow the start and the exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, _leave)
+    main(prog_name="pipeline")
+
+
+if __name__ == "__main__":
+    start()

@@ -2,8 +2,6 @@
 
 import errno
 import keyword
-import signal
-import threading
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +11,6 @@ from pipeline.errors import DeviceError, Error
 
 COMMANDS = ("run", "validate", "plan", "compare", "bench", "tune", "import", "devices", "schema")
 INTERRUPTED = 130  # what shells report for Ctrl-C
-
-
-def _leave(number: int, frame: object) -> None:
-    """Exit in order, so that unfinished files are removed. A second signal does not wait for that."""
-    signal.signal(number, signal.SIG_DFL)
-    raise SystemExit(128 + number)
 
 
 class Commands(click.Group):
@@ -31,9 +23,6 @@ class Commands(click.Group):
         return import_module(f"pipeline.cli.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}").command
 
     def invoke(self, ctx: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, _leave)
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(ctx)
         except Error as error:
