@@ -1,5 +1,6 @@
 """Describe a neural network in YAML; run it on any OpenCL device."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,10 @@ __all__ = [
     "load",
     "validate",
 ]
+
+# pyopencl reads this once, whichever module imports it first. Its own caches fail the call when they are damaged,
+# full or read-only; `runtime.cache` replaces them.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 # Imported at first use: checking a file must not start OpenCL.
 _HOMES = {

@@ -51,7 +51,10 @@ def command(
     address: str | None,
     settings: dict[str, Any],
 ) -> None:
-    """Run a model on photos, folders of photos, .npy files, or .npz files keyed by input name."""
+    """Run a model on photos or arrays.
+
+    An INPUT is a photo, a folder of photos, an .npy file, or an .npz file keyed by input name.
+    """
     from pipeline.tools import results
     from pipeline.tools.job import Job
 

@@ -78,6 +78,7 @@ def start(arguments, environment=(), **options):
         arguments = ["-c", textwrap.dedent(arguments)]
     paths = os.pathsep.join(filter(None, [str(ROOT), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
     env = os.environ | {"PYTHONPATH": paths} | {name: str(value) for name, value in dict(environment).items()}
+    del env["PYOPENCL_NO_CACHE"]  # the child must see to that itself
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=env, **options)
 
