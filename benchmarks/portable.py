@@ -1,4 +1,4 @@
-"""Race the portable GPU kernels against tinygrad's OpenCL back end, on ResNet-50 in f32, with the data on the device."""
+"""Race the portable GPU kernels against tinygrad's OpenCL back end, on ResNet-50 in f32, data on the device."""
 
 import os
 import sys

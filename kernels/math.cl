@@ -49,7 +49,14 @@ INLINE floatN inverse_N(floatN x) {
 
 {% macro exp(width, target) %}
 INLINE floatN exp_N(floatN x) {
-{% if target.is_cpu %}
+{% if "avx512" in target.features and width == 16 %}
+    // Two to the fraction, by a minimax fit, scaled by two to the whole part.
+    floatN power = x * M_LOG2E_F, fraction;
+    __asm__("vreduceps %2, %1, %0" : "=v"(fraction) : "v"(power), "i"(9));
+    const floatN series = {{ polynomial("fraction", [1, 0.693151312, 0.240164448, 0.0557999205, 0.00901702121, 0.00186713402]) }};
+    __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(series), "v"(power < -126.0f ? (floatN)(-INFINITY) : power));  // subnormals are slow
+    return x;
+{% elif target.is_cpu %}
     // x = n log 2 + r. Adding 1.5 × 2²³ rounds to a whole number, and leaves it in the low bits.
     const floatN limited = clip_N(x, -86.5f, 89.0f), shifted = limited * 1.44269504f + 12582912.0f;
     const floatN n = shifted - 12582912.0f, r = n * 2.12194440e-4f + (n * -0.693359375f + limited);

@@ -58,5 +58,6 @@ INLINE {{ bits }} $fetch_bits({{ parameters }}, int group, $Row place, uint run,
 }
 
 INLINE {{ floats }} $fetch({{ parameters }}, int group, $Row place, uint run, int k) {
-    return {{ x.widen("$fetch_bits(%s, group, place, run, k)" % arguments) }};
+    const {{ floats }} values = {{ x.widen("$fetch_bits(%s, group, place, run, k)" % arguments) }};
+    return {{ "run > 0 ? values : values * %s" % gate.load(*at) if gate else "values" }};
 }

@@ -8,6 +8,16 @@
 {% set space = "local" if gathers else x.argument.space %}
 {% set runs, run = (1, depth) if gathers else (product.runs, product.run) %}
 {% set step = 2 if pairs else 1 %}
+{% macro gather(floats) %}
+{% set value = "narrow_bf16_%d(%s)" % (width, floats) if pairs else floats %}
+                for (int run = 0; run < {{ product.runs }}; run++)
+                    for (int k = 0; k < {{ product.run }}; k += {{ width }})
+{% if width > 1 %}
+                        WRITE_LOOSE(local, {{ scalar }}, {{ width }}, line + run * {{ product.run }} + k, {{ value }});
+{%- else %}
+                        line[run * {{ product.run }} + k] = {{ value }};
+{%- endif %}
+{% endmacro %}
 {{ body }} {
 {% if padded %}
     {{ space }} const {{ scalar }} *const padding = {{ "(local %s *)scratch" % scalar if space == "local" else "zeros" }};
@@ -24,17 +34,16 @@
             for (int r = top; r < bottom; r++) {
                 const $Row place = $locate(r);
                 local {{ scalar }} *line = gathered + (r - top) * {{ pitch }};
-                #pragma unroll {{ product.window.kernel[0] if product.by_lines else 1 }}
-                for (int run = 0; run < {{ product.runs }}; run++)
-                    for (int k = 0; k < {{ product.run }}; k += {{ width }}) {
-  {% set value = "$fetch(%s, group, place, run, k)" % arguments %}
-  {% set value = "narrow_bf16_%d(%s)" % (width, value) if pairs else value %}
-  {% if width > 1 %}
-                        WRITE_LOOSE(local, {{ scalar }}, {{ width }}, line + run * {{ product.run }} + k, {{ value }});
-  {% else %}
-                        line[run * {{ product.run }} + k] = {{ value }};
+  {% if product.by_lines %}
+    {% set kernel, gap = product.window.kernel[0], product.window.dilation[0] %}
+                // Most windows lie wholly inside the input, and need no checks.
+                if (place.top >= 0 && place.top + {{ product.window.span(0) }} <= {{ product.x.shape[3] }} && place.left >= 0 && place.left + {{ padded_run }} <= {{ product.x.shape[4] }}) {
+                    #pragma unroll
+{{ gather(x.load("group", "place.image", "run / %d" % kernel, "place.top + run %% %d * %d" % (kernel, gap), "place.left + k")) }}
+                } else
   {% endif %}
-                    }
+                #pragma unroll 1
+{{ gather("$fetch(%s, group, place, run, k)" % arguments) }}
                 line[{{ product.depth }}] = 0;
             }
 {% endif %}

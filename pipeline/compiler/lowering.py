@@ -10,6 +10,7 @@ from pipeline.compiler.program import Program
 from pipeline.compiler.residence import choose_residence
 from pipeline.graph.epilogues import fuse_epilogues
 from pipeline.graph.folding import fold_batch_norms
+from pipeline.graph.gates import merge_gates
 from pipeline.graph.graph import Graph, Node
 from pipeline.graph.padding import merge_padding
 from pipeline.operators.families import configure
@@ -20,7 +21,7 @@ from pipeline.operators.tensor import Tensor, require_indexable
 
 
 def lower(graph: Graph, target: Target, choices: Mapping[str, Choice] | None = None) -> Program:
-    graph = fuse_epilogues(fold_batch_norms(merge_padding(graph)))
+    graph = merge_gates(fuse_epilogues(fold_batch_norms(merge_padding(graph))))
     if any(node.options.portable for node in graph.nodes):
         target = target.portable()
     chooser = Chooser(choices or {})

@@ -68,7 +68,8 @@ def _by_group(tensor: Tensor, groups: int) -> Tensor:
 def _product(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue) -> Product:
     groups, _, _, height, width = epilogue.output.shape
     rows = epilogue.view(lambda tensor: tensor.merge([0], [1, 3, 4], [2]))
-    return Product(_by_group(draft.inputs[0], groups), window, (height, width), weight, rows, draft.node.options.dtype)
+    x, *gate = (_by_group(tensor.broadcast(draft.inputs[0].shape), groups) for tensor in draft.inputs)
+    return Product(x, window, (height, width), weight, rows, draft.node.options.dtype, *gate)
 
 
 def _through_columns(draft: Draft, product: Product) -> Product:

@@ -1,7 +1,7 @@
 """3×3 convolution by Winograd's F(2×2) and F(4×4): two transforms around one matrix product for each point.
 
-All of it is computed in float32, since the transforms magnify rounding errors. A choice's `tile` is the side of an
-output tile, the tiles in a chained block (0: three launches), and then the core's own tile.
+A choice's `tile` is the side of an output tile, the tiles in a chained block (0: three launches), and then the core's
+own tile.
 """
 
 from dataclasses import replace
@@ -52,10 +52,19 @@ def _pitch(channels: int) -> int:
     return round_up(channels, 16) | 16
 
 
+def _has_fast_bf16(draft: Draft) -> bool:
+    return draft.node.options.dtype == "bf16" and "bf16_dot" in draft.target.features
+
+
+def _dtype(draft: Draft, side: int) -> str:
+    """The transforms magnify rounding errors: F(2×2) only a little, F(4×4) too much for anything but float32."""
+    return "bf16" if side == 2 and _has_fast_bf16(draft) else "f32"
+
+
 def cost(draft: Draft, side: int) -> float:
     """The time as a share of the direct method's, roughly."""
     inputs, outputs = draft.inputs[0].shape[1], draft.output.shape[1]
-    target, halved = draft.target, draft.node.options.dtype == "bf16" and "bf16_dot" in draft.target.features
+    target = draft.target
 
     def multiplying(rows: int, matrices: int) -> float:
         streaming = 16  # the rows that could be multiplied while the weights arrive
@@ -64,8 +73,8 @@ def cost(draft: Draft, side: int) -> float:
     tiles, points = _tiles(draft, side), (side + 2) ** 2
     transforming = tiles * points * (inputs + outputs) * (12 if target.is_cpu else 70)
     rows = tiles if target.is_cpu else round_up(tiles, 64)
-    direct = multiplying(draft.output.size // outputs, 9) / (1.9 if halved else 1)
-    return (multiplying(rows, points) + transforming) / direct
+    direct = multiplying(draft.output.size // outputs, 9) / (1.9 if _has_fast_bf16(draft) else 1)
+    return (multiplying(rows, points) / (1.9 if _dtype(draft, side) == "bf16" else 1) + transforming) / direct
 
 
 def choices(draft: Draft) -> list[Choice]:
@@ -94,14 +103,17 @@ def _blocks(draft: Draft, side: int) -> list[int]:
 def _product(draft: Draft, side: int, block: int) -> tuple[Draft, Product]:
     points, tiles = (side + 2) ** 2, _tiles(draft, side)
 
-    def at_points(channels: int) -> Tensor:
+    def at_points(channels: int, dtype: str = "f32") -> Tensor:
         pitch = _pitch(channels) if draft.target.is_cpu else round_up(channels, 4)
-        whole = Tensor.new("Winograd's points", "arena", (points, tiles, pitch), order=(1, 0, 2) if block else None)
+        whole = Tensor.new(
+            "Winograd's points", "arena", (points, tiles, pitch), dtype, order=(1, 0, 2) if block else None
+        )
         return (in_scratch(whole, block * points * pitch) if block else whole).slice(2, range(channels))
 
     inputs, outputs = draft.inputs[0].shape[1], draft.output.shape[1]
+    dtype = _dtype(draft, side)
     weights = Tensor.new("transformed weights", "staging", (points, outputs, inputs))
-    product = Product.of_matrices(at_points(inputs), weights, Epilogue(at_points(outputs)), "f32")
+    product = Product.of_matrices(at_points(inputs, dtype), weights, Epilogue(at_points(outputs)), dtype)
     return replace(draft, launches=[], strip=block, calls=divide_up(tiles, block or tiles)), product
 
 

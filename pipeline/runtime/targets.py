@@ -29,6 +29,7 @@ def describe(device: Device) -> Target:
             width = pocl.vector_width(info)
             features |= {"clang", "resident"}
             features |= {"f16c"} if "f16c" in flags else set()
+            features |= {"avx512"} if "avx512dq" in flags and width == 16 else set()
             features |= {"bf16_dot"} if "avx512_bf16" in flags and width == 16 else set()
         registers = 16 if "sse2" in flags and width < 16 else 32
         return Target("cpu", **limits, vector_width=width, registers=registers, features=frozenset(features))

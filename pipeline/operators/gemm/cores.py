@@ -26,4 +26,5 @@ def core_choices(draft: Draft, product: Product, method: str) -> list[Choice]:
 
 def multiply(draft: Draft, product: Product, choice: Choice) -> None:
     body = _CORES[choice.core].configure(draft, product, choice)
-    draft.launches.append(replace(body, in_place=product.epilogue.in_place(others=(product.x, product.weights))))
+    read_freely = tuple(filter(None, (product.x, product.weights, product.gate)))
+    draft.launches.append(replace(body, in_place=product.epilogue.in_place(others=read_freely)))

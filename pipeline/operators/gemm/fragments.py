@@ -22,7 +22,7 @@ def fragment_values(writer: BodyWriter, product: Product, blocks: int, slices: i
     return product.loader(writer, lane_values(product)) | {
         "epilogue": product.epilogue.bind(writer, 2, 2 * bundle),
         "type": "tf32" if product.dtype == "f32" else product.dtype,
-        "converts": product.x.dtype != product.dtype,
+        "converts": not product.is_stored_as(product.dtype),
         "blocks": blocks,
         "slices": slices,
         "bundle": bundle,

@@ -28,6 +28,7 @@ class Product:
     weights: Tensor  # [groups, columns, channels, window's height, window's width]
     epilogue: Epilogue  # [groups, rows, columns]
     dtype: str  # the precision asked for
+    gate: Tensor | None = None  # like x, which it multiplies; only for a matrix
 
     @classmethod
     def of_matrices(cls, x: Tensor, weights: Tensor, epilogue: Epilogue, dtype: str) -> "Product":
@@ -72,13 +73,17 @@ class Product:
         """Each run is padded to whole vectors, and the row to whole steps."""
         return round_up(self.runs * round_up(self.run, width), step)
 
+    def is_stored_as(self, dtype: str) -> bool:
+        return self.x.dtype == dtype and self.gate is None
+
     def has_plain_runs(self, dtype: str) -> bool:
         """Whether a core may read a run through a pointer, as values of this type."""
-        return not self.by_lines and self.x.dtype == dtype and self.x.has_neighbours(2)
+        return not self.by_lines and self.is_stored_as(dtype) and self.x.has_neighbours(2)
 
     def loader(self, writer: BodyWriter, width: int) -> dict[str, Any]:
         """What `kernels/gemm/loader.cl` needs to fetch `width` values of a run at a time."""
         values: dict[str, Any] = {"product": self, "width": width, "padded_run": round_up(self.run, width)}
+        values["gate"] = self.gate and writer.bind("gate", self.gate.merge([0], [1, 3, 4], [2]), 2, width)
         if self.is_matrix:
             return values | {"x": writer.bind("source", self.x.merge([0], [1, 3, 4], [2]), 2, width)}
         if self.by_lines:
