@@ -1,6 +1,6 @@
 """Run every portable kernel on ragged shapes. `test_oclgrind.py` starts this under Oclgrind, which watches each access.
 
-python -m tests.engine.checked_kernels STYLE LAYOUT DTYPE
+python -m tests.engine.checked_kernels STYLE LAYOUT DTYPE planned|apart
 """
 
 import sys
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pipeline.graph.reference import relative_error
 from pipeline.operators.target import Target
+from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.devices import select_device
 from tests.engine.harness import Network, side_by_side, with_chains
 
@@ -24,6 +25,7 @@ ROWS = [
     ([(1, 5, 5, 7)], [{"conv": {"out": 6, "kernel": 3, "pad": 1, "method": "winograd"}}]),
     ([(1, 5, 3, 2)], [{"conv_transpose": {"out": 3, "kernel": [1, 3], "stride": 2}}]),
     ([(1, 16, 3, 5)], [{"depthwise_conv": {"kernel": 3, "pad": 1}}, {"conv": {"out": 5, "kernel": 1}}]),
+    ([(1, 32, 2, 3)], [NORM, {"conv": {"out": 32, "kernel": 1}}, "relu"]),
     ([IMAGE], [{"depthwise_conv": {"kernel": 3, "stride": 2, "pad": "same"}}, NORM]),
     ([(3, 37)], [{"dense": {"out": 11}}, "softmax"]),
     ([(2, 3, 10), (1, 10, 5)], ["matmul"]),
@@ -48,8 +50,25 @@ def lower(style, layout, dtype):
     return network, network.lower(replace(target, max_allocation=largest), with_chains)
 
 
+def keep_tensors_apart():
+    """Give each a buffer of exactly its size. Oclgrind then sees an access one byte outside it, and can tell which
+    values are set: it loses track of that in a buffer that the host fills piece by piece, or that takes a released one's place.
+    """
+    allocate = Buffers.allocate
+
+    def apart(self, sizes, places):
+        own = {storage: replace(places[storage], buffer=number, offset=0) for number, storage in enumerate(places)}
+        return allocate(self, [storage.size for storage in places], own)
+
+    Buffers.allocate, Buffers.release = apart, lambda self, first: None
+
+
 def main():
-    network, program = lower(*sys.argv[1:])
+    style, layout, dtype, memory = sys.argv[1:]
+    network, program = lower(style, layout, dtype)
+    assert len(program.memory.arena_buffers) > 1 or memory == "apart"
+    if memory == "apart":
+        keep_tensors_apart()
     results = network.run_once(program)
     for port in network.comparable:
         error = relative_error(results[port.name], network.expected[port.name])

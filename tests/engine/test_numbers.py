@@ -40,7 +40,9 @@ def test_storing_rounds_to_the_nearest_even_value(style, dtype):
     x[np.abs(x) < np.finfo(np.float32).tiny] = 0  # a device may flush these
     network = Network(description(x.shape, ["negate", "negate"], dtype=dtype, fuse=False), inputs={"x": x})
     with np.errstate(all="ignore"):
-        expected = x.astype({"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}[dtype]).astype(np.float32)
+        expected = x.astype({"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}[dtype]).astype(
+            np.float32
+        )
     np.testing.assert_array_equal(network.run(network.lower(target_for(style)))["output"], expected)
 
 
