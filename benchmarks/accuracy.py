@@ -1,4 +1,4 @@
-"""Our error in f16 and bf16 beside PyTorch's in the same type, on the public checkpoints and crops of the test photos."""
+"""Our error beside PyTorch's in the same type, on the public checkpoints and crops of the test photos."""
 
 import argparse
 import copy

@@ -28,6 +28,12 @@ BUILT_INS = """
 #define vload_half(offset, pointer) ((float)*(const private _Float16 *)(pointer))
 #define vstore_half_rte(x, offset, pointer) (*(private _Float16 *)(pointer) = (x))
 """
+BUILT_INS += "".join(
+    f"#define vload{n}(offset, p) _Generic(*(p), float: (float{n})({lanes}), ushort: (ushort{n})({lanes}))\n"
+    f"#define vstore{n}(x, offset, p) ({', '.join(f'(p)[{i}] = (x).s{i}' for i in range(n))})\n"
+    for n in (2, 4, 8)
+    for lanes in [", ".join(f"(p)[{i}]" for i in range(n))]
+)
 
 
 def source_of(program):
