@@ -80,13 +80,16 @@ class Engine:
     def _run(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         for array in arrays.values():
             if array.itemsize == 1:
-                return {name: result.get() for name, result in self.enqueue(self._upload(arrays)).items()}
+                with self.device.naming_failures():
+                    return {name: result.get() for name, result in self.enqueue(self._upload(arrays)).items()}
         return self.executable.run(arrays)
 
     def _upload(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
         """On a queue of its own, so that it overlaps the batch that another thread is running."""
         self._uploads = self._uploads or pyopencl.CommandQueue(self.device.context)
-        return {name: pyopencl.array.to_device(self._uploads, x).with_queue(self.queue) for name, x in arrays.items()}
+        uploaded = {name: pyopencl.array.to_device(self._uploads, x) for name, x in arrays.items()}
+        self._uploads.finish()  # a blocking write frees the host's array, but need not have reached the device
+        return {name: array.with_queue(self.queue) for name, array in uploaded.items()}
 
     def _convert(self, name: str, array: Any) -> Any:
         key = name, STORAGE[array.dtype.name]

@@ -95,7 +95,8 @@ class Pipeline:
         if rows is None or rows == self.batch:
             return engine.enqueue(arrays)
         if self.has_independent_rows:
-            return enqueue_in_chunks(engine, arrays, rows, self.batch)
+            with self.device.naming_failures():
+                return enqueue_in_chunks(engine, arrays, rows, self.batch)
         return self._engine_for(rows).enqueue(arrays)
 
     def run_prepared(self, arrays: Mapping[str, Array]) -> dict[str, Array]:

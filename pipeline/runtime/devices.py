@@ -4,7 +4,8 @@ import hashlib
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import pyopencl as opencl
 
@@ -92,6 +93,13 @@ class Device:
         cache.write(entry, {"binary": program.binaries[0]})
         cache.trim(entry.parent)
         return program
+
+    @contextmanager
+    def naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except opencl.Error as error:
+            raise DeviceError(f"{self.name} failed: {error}") from None
 
     def keep_kernels(self) -> None:
         """Call after new kernels first ran, so that they are cached even if the process never exits in order."""
