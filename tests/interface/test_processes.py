@@ -81,6 +81,18 @@ def test_every_damage_to_a_cache_entry_is_noticed(folder):
             assert cache.read(entry) in ({}, files)
 
 
+def test_binaries_are_kept_for_a_driver_that_has_no_cache(folder, monkeypatch):
+    device, source = require_pocl(), "kernel void nothing(global int *x) {}"
+    monkeypatch.setattr(device, "_is_pocl", False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    device.build(source)
+    [entry] = Path("cache").rglob("*.zip")
+    cache.write(entry, {"binary": device.build(source.replace("nothing", "stored")).binaries[0]})
+    assert device.build(source).kernel_names == "stored"
+    cache.write(entry, {"binary": b"from another driver" * 10})
+    assert device.build(source).kernel_names == "nothing"
+
+
 def test_the_cache_drops_what_was_used_longest_ago(folder, monkeypatch):
     for age, name in enumerate("abc"):
         cache.write(folder / "cache" / name, {"data": bytes(1000)})
