@@ -51,8 +51,9 @@ def lower(style, layout, dtype):
 
 
 def keep_tensors_apart():
-    """Give each a buffer of exactly its size. Oclgrind then sees an access one byte outside it, and can tell which
-    values are set: it loses track of that in a buffer that the host fills piece by piece, or that takes a released one's place.
+    """Give each a buffer of exactly its size, so that Oclgrind sees an access one byte outside it.
+
+    It also loses track of unset values in a buffer that is uploaded in pieces, or that follows a released one.
     """
     allocate = Buffers.allocate
 

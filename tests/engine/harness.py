@@ -113,8 +113,8 @@ class Network:
 
     def _first_drift(self, program):
         exact = evaluate(self.graph, self.weights, self.inputs)
-        with closing(Executable(program, select_device(), self.weights)) as executable:
-            traced = list(executable.trace(self.inputs))
+        with closing(_Guarded(program, select_device(), self.weights)) as executable:
+            traced = list(executable.trace({name: executable.fenced(x) for name, x in self.inputs.items()}))
         for operator, result in traced:
             error, bound = relative_error(result, exact[operator.value]), self.tolerances[operator.value]
             if bound and not error <= bound and operator.layers:
@@ -134,21 +134,23 @@ def _named(operator):
     return f"{', '.join(operator.layers) or operator.value} ({operator.config_id}) by {operator.choice}"
 
 
-def _fenced(shape):
-    """A poisoned float32 array, and the poisoned bytes before and after it."""
-    memory = np.full(4 * int(np.prod(shape)) + 2 * GUARD_BYTES, POISON, np.uint8)
-    inside = memory[GUARD_BYTES:-GUARD_BYTES].view(np.float32).reshape(shape)
-    return inside, [memory[:GUARD_BYTES], memory[-GUARD_BYTES:]]
-
-
 class _Guarded(Executable):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._fences = []
+
+    def fenced(self, values):
+        """A copy between poisoned bytes. A CPU has to take any float32 array; a GPU's buffers are always aligned."""
+        memory = np.full(values.nbytes + 3 * GUARD_BYTES, POISON, np.uint8)
+        start = GUARD_BYTES + -memory.ctypes.data % 128 + 4 * self.program.target.is_cpu
+        self._fences += [memory[:start], memory[start + values.nbytes :]]
+        copy = memory[start : start + values.nbytes].view(np.float32).reshape(values.shape)
+        copy[...] = values
+        return copy
+
     def run_twice(self, given):
         """First whole, then an operator at a time, with all that is not alive poisoned again before each."""
-        inputs, self._fences = {}, []
-        for name, values in given.items():
-            inputs[name], fences = _fenced(values.shape)
-            inputs[name][...] = values
-            self._fences += fences
+        inputs = {name: self.fenced(values) for name, values in given.items()}
         self._poison(alive=[])
         results = self.run(inputs)
 
@@ -172,11 +174,7 @@ class _Guarded(Executable):
         return results
 
     def _new_outputs(self):
-        outputs = {}
-        for name, array in super()._new_outputs().items():
-            outputs[name], fences = _fenced(array.shape)
-            self._fences += fences
-        return outputs
+        return {name: self.fenced(np.full_like(array, np.nan)) for name, array in super()._new_outputs().items()}
 
     def _read_arena(self):
         copies = [np.empty(buffer.size, np.uint8) for buffer in self.arena]

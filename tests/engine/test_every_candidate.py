@@ -1,5 +1,7 @@
 """Every candidate of every core on the default device. On an NVIDIA GPU, this is what reaches the tensor cores."""
 
+import itertools
+
 import pytest
 
 from pipeline.description.model import DTYPES
@@ -32,7 +34,6 @@ TABLES = {
         conv((2, 256, 13, 11), 200, 1),
         dense((131, 520), 259),
     ],
-    # Too slow to compile on a CPU, whose one core the tables above already cover.
     "narrow": [
         conv((1, 1, 1, 1), 1, 1),
         conv((2, 3, 67, 61), 64, 7, NORM, "relu", stride=2, pad=3),
@@ -56,17 +57,22 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("table", TABLES)
-def test_every_candidate_matches_the_reference(table, dtype):
-    if table in ("narrow", "wide") and target_for().is_cpu:
-        pytest.skip("these shapes are for a GPU's tiles")
-    network = Network(side_by_side(TABLES[table], dtype=dtype))
-    most = max(len(decision.candidates) for decision in network.lower().decisions.values())
+RUNS = [*itertools.product(TABLES, DTYPES, ["device"]), ("small", "f32", "gpu"), ("large", "f16", "gpu")]
+# Each candidate takes a CPU's driver long to compile, and its one core differs little from type to type.
+ON_A_CPU = [*itertools.product(["small"], DTYPES, ["device"]), ("large", "f32", "device"), ("small", "f32", "gpu")]
+
+
+@pytest.mark.parametrize(("table", "dtype", "style"), RUNS)
+def test_every_candidate_matches_the_reference(table, dtype, style):
+    if target_for().is_cpu and (table, dtype, style) not in ON_A_CPU:
+        pytest.skip("only on a GPU")
+    network, target = Network(side_by_side(TABLES[table], dtype=dtype)), target_for(style)
+    most = max(len(decision.candidates) for decision in network.lower(target).decisions.values())
     failures = []
     for turn in range(most):
+        program = network.lower(target, lambda _, candidates, turn=turn: candidates[turn % len(candidates)])
         try:
-            network.check(network.lower(pick=lambda _, candidates, turn=turn: candidates[turn % len(candidates)]))
+            network.check(program)
         except AssertionError as error:
             failures.append(f"candidate {turn}: {error}")
     assert not failures, "\n".join(failures)
