@@ -82,5 +82,6 @@
                 {{ output.store("value", "group", "m", "n") }};
             }
         }
+        barrier(CLK_LOCAL_MEM_FENCE);  // without it, PoCL sends all work-items the first one's way at the test above
     }
 }

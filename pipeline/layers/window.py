@@ -48,6 +48,8 @@ class Window:
         return last + (last * stride < size + before)
 
     def output(self, shape: Shape, channels: int, ceil: bool = False) -> Shape:
+        if max(shape[2:]) + 2 * max(self.pad) >= 2**31:
+            raise Misfit(f"a pad of {max(self.pad)} takes positions in {{0}}, {show(shape)}, past {2**31}", "pad")
         sizes = [self.count(size, axis, ceil) for axis, size in enumerate(planar(shape)[2:])]
         if min(sizes) < 1:
             spans = [self.span(0), self.span(1)][4 - len(shape) :]

@@ -28,6 +28,7 @@ TABLES = {
         conv((3, 24, 5, 5), 18, [1, 2], groups=3, dilation=2, method="im2col"),
         dense((5, 67), 33, "tanh"),
         matmul((2, 9, 21), (1, 21, 7)),
+        dense((2, 33, 7), 17),
     ],
     "large": [
         conv((3, 72, 15, 13), 136, 3, NORM, "relu", pad=1),

@@ -55,6 +55,18 @@ def test_a_shipped_model_fits_the_target_in_an_arena_near_its_lower_bound(name, 
     assert max(body.local_bytes for body in bodies(program)) <= program.target.local_bytes
 
 
+@pytest.mark.parametrize(
+    ("shape", "layer", "options"),
+    [
+        ((8, 200_000), {"dense": {"out": 40}}, {"dtype": "f16"}),
+        ((1, 2048, 9, 9), {"conv": {"out": 8, "kernel": 7}}, {"layout": "nchw"}),
+    ],
+)
+def test_long_rows_are_gathered_no_more_at_a_time_than_fit(shape, layer, options):
+    program = lowered(description(shape, [layer], **options))
+    assert max(body.local_bytes for body in bodies(program)) <= program.target.local_bytes
+
+
 def test_lowering_never_loads_opencl():
     script = """
 import sys
@@ -106,11 +118,12 @@ def test_a_config_id_tells_shapes_layouts_types_and_fusions_apart_but_not_names(
         ((1, 3, 32768, 32768), ["relu"]),
         ((1, 16, 4096, 4096), [{"conv": {"out": 1, "kernel": 5, "method": "im2col"}}]),
         ((1, 1, 1), [{"expand": {"shape": [1, 65536, 65536]}}, "global_avg_pool"]),
+        ((1, 1, 3), [{"conv": {"out": 1, "kernel": 1, "pad": 2**32, "stride": 2**32}}]),
     ],
-    ids=["input", "workspace", "view"],
+    ids=["input", "workspace", "view", "padding"],
 )
 def test_an_index_never_wraps(shape, layers):
-    with pytest.raises(ModelError, match="at most"):
+    with pytest.raises(ModelError, match=r"at most|past"):
         lowered(description(shape, layers))
 
 

@@ -28,10 +28,11 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         tiles = divide_up(rows_at_once, rows) * divide_up(count, vectors)
         return tiles * ((product.depth / step * each) * (1.1 if spills else 1) + 4 * rows * product.runs + 20)
 
+    fitting = max(1, target.local_bytes // 2 // (4 * product.depth + 128)) if _gathers(target, product) else 8
     tiles = [
         (rows, vectors)
         for vectors in range(1, min(count, 6) + 1)
-        for rows in range(1, min(rows_at_once, 8) + 1)
+        for rows in range(1, min(rows_at_once, fitting, 8) + 1)
         if (rows + 1) * vectors + 1 <= target.registers
     ]
     best = sorted(tiles, key=cycles)[:4]
