@@ -1,7 +1,7 @@
 """The memory plan: activations and workspaces share an arena, placed by lifetime; constants lie end to end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,8 @@ from pipeline.operators.target import Target
 from pipeline.operators.tensor import Storage, round_up
 
 ALIGNMENT = 128
+_CLOSE_ENOUGH = 1.01  # times the lower bound
+_RETRIES = 12
 
 
 @dataclass(frozen=True)
@@ -91,20 +93,26 @@ def _most_alive(spans: Sequence[_Span], times: int) -> int:
 
 
 def _place_well(spans: Sequence[_Span], live: int, limit: int) -> tuple[int, ...]:
-    """Largest first nearly always reaches the bound. When it does not, other orders are tried."""
-    orders = [
-        sorted(spans, key=lambda span: -span.size),
-        sorted(spans, key=lambda span: -span.size * (span.last - span.first + 1)),
-        sorted(spans, key=lambda span: span.first),
-        sorted(spans, key=lambda span: -span.last),
-    ]
-    totals = []
-    for order in orders:
+    """Largest first nearly always comes close to the bound. When it does not, other orders are tried."""
+    tried = []
+    for order in _orders(spans):
         sizes = _place(order, limit)
-        if sum(sizes) <= live:
+        if sum(sizes) <= _CLOSE_ENOUGH * live:
             return sizes
-        totals.append(sum(sizes))
-    return _place(orders[totals.index(min(totals))], limit)
+        tried.append((sum(sizes), order))
+    return _place(min(tried, key=lambda attempt: attempt[0])[1], limit)
+
+
+def _orders(spans: Sequence[_Span]) -> Iterator[list[_Span]]:
+    """Each is placed before the next is made, so the span that landed highest can go first next time."""
+    order = sorted(spans, key=lambda span: -span.size)
+    for _ in range(_RETRIES):
+        yield order
+        highest = max(spans, key=lambda span: (span.buffer, span.offset + span.size))
+        order = [highest, *(span for span in order if span is not highest)]
+    yield sorted(spans, key=lambda span: -span.size * (span.last - span.first + 1))
+    yield sorted(spans, key=lambda span: span.first)
+    yield sorted(spans, key=lambda span: -span.last)
 
 
 def _place(spans: Sequence[_Span], limit: int) -> tuple[int, ...]:

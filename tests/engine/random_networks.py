@@ -53,7 +53,7 @@ def lower_case(case, target):
     network = Network(case["model"], seed=case["seed"])
     changes = dict(case["target"])
     if (width := changes.pop("vector_width", 16)) < target.vector_width:  # an older CPU
-        changes |= {"vector_width": width, "registers": 16, "features": target.features - {"bf16_dot"}}
+        changes |= {"vector_width": width, "registers": 16, "features": target.features - {"bf16_dot", "avx512"}}
     target, pick = replace(target, **changes), at_random(case["seed"]) if case["tuned"] else None
     program = network.lower(target, pick)
     if case["split_arena"]:

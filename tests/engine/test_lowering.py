@@ -23,7 +23,7 @@ from tests.engine.strategies import cases
 SHIPPED = sorted(path.stem for path in (Path(__file__).parents[2] / "models").glob("*.yaml"))
 TARGETS = {
     "server": Target("cpu", 16, 4096, 2**20, vector_width=16, features=frozenset({"clang", "resident", "f16c"})),
-    "hopper": Target("gpu", 132, 1024, 226 * 1024, 2**34, 2**36, features=frozenset({"ptx", "wgmma"})),
+    "hopper": Target("gpu", 132, 1024, 226 * 1024, 2**34, 2**36, features=frozenset({"ptx", "wgmma", "resident"})),
     "phone": Target("gpu", 4, 64, 16 * 1024, 2**27),
 }
 
