@@ -1,6 +1,6 @@
-{# Rows are the last stage's lines and columns are images. Each stage computes the lines that the next one reads. #}
+{# Rows are the last stage's lines and columns are slabs of images. Each stage computes the lines that the next one reads. #}
 {{ body }} {
-    const int image = column;
+    const int image = (uint)column / {{ slabs }}, slab = (uint)column % {{ slabs }};
 {% for stage, _, _ in calls | reverse %}
   {% set this = loop.revindex0 %}
   {% set window = none if loop.first else loop.previtem[0].window %}
@@ -15,7 +15,13 @@
 {% endfor %}
 {% for stage, pointers, rows in calls %}
     {{ stage.body.name }}({{ pointers | join(", ") }}, scratch + {{ used }},
-        (image * {{ stage.lines }} + first{{ loop.index0 }}) * {{ rows }}, (image * {{ stage.lines }} + end{{ loop.index0 }}) * {{ rows }}, 0, {{ stage.body.extent[1] }});
+        (image * {{ stage.lines }} + first{{ loop.index0 }}) * {{ rows }}, (image * {{ stage.lines }} + end{{ loop.index0 }}) * {{ rows }},
+  {% if stage.slab %}
+    {% set columns = stage.slab // stage.body.channels %}
+        slab * {{ columns }}, min((slab + 1) * {{ columns }}, {{ stage.body.extent[1] }}));
+  {% else %}
+        0, {{ stage.body.extent[1] }});
+  {% endif %}
   {% if not loop.last and not target.is_cpu %}
     barrier(CLK_LOCAL_MEM_FENCE);
   {% endif %}

@@ -118,6 +118,14 @@ INLINE floatN normal_cdf_N(floatN x) {
 }
 {% endmacro %}
 
+{# For results that are stored in 16 bits: a fit of the logit. gelu by it is within 1.4e-4. #}
+{% macro rough_normal_cdf(width, target) %}
+INLINE floatN rough_normal_cdf_N(floatN x) {
+    const floatN square = x * x;
+    return sigmoid_N(x * ({{ polynomial("square", [1.5946293, 0.075001617, -0.000919589689, 7.58157685e-06]) }}));
+}
+{% endmacro %}
+
 {% macro erf(width, target) %}
 INLINE floatN erf_N(floatN x) {
     const floatN square = x * x, size = 1.0f - 2.0f * normal_tail_N(x * M_SQRT2_F);

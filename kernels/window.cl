@@ -1,4 +1,4 @@
-{# A row is a run of neighbouring outputs in one line; a column is a vector of channels. #}
+{# A row is a run of neighbouring outputs in `tall` lines; a column is a vector of channels. #}
 {% from "items.cl" import each %}
 {% include "epilogue.cl" %}
 {% set floats = vector("float", x.width) %}
@@ -22,56 +22,73 @@ INLINE int $counted(int start, int cells, int gap, int low, int high) {
 $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{ -window.pad[axis] if count_pad else 0 }}, {{ size + window.pad[axis + 2] if count_pad else size }})
 {%- endmacro %}
 {% endif %}
+{% macro load(at) %}
+inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside }} ? {{ x.load("n", "c", "h", "left + %d" % at) }} : {{ neutral }}
+{%- endmacro %}
+{% set bands = -(-lines // tall) %}
+{% set reads = (tall - 1) * window.stride[0] + window.kernel[0] %}
+{% set unrolled = not target.is_cpu and (window.taps <= 9 or window.taps * run * tall * x.width <= 400) %}
 {{ body }} {
 {% call each("r", "v", target, tile) %}
         const int c = v * {{ x.width }}, first = (uint)r % {{ runs }} * {{ run }};
-        const int line = (uint)r / {{ runs }} % {{ lines }}, n = (uint)r / {{ runs * lines }};
+        const int line = (uint)r / {{ runs }} % {{ bands }} * {{ tall }}, n = (uint)r / {{ runs * bands }};
         const int top = line * {{ window.stride[0] }} - {{ window.pad[0] }}, left = first * {{ window.stride[1] }} - {{ window.pad[1] }};
-        {{ floats }} totals[{{ run }}];
+        {{ floats }} totals[{{ tall }}][{{ run }}];
         #pragma unroll
-        for (int i = 0; i < {{ run }}; i++) totals[i] = {{ neutral }};
+        for (int i = 0; i < {{ tall * run }}; i++) totals[i / {{ run }}][i % {{ run }}] = {{ neutral }};
 
-        #pragma unroll {{ window.kernel[0] if window.taps <= 9 and not target.is_cpu else 1 }}
-        for (int i = 0; i < {{ window.kernel[0] }}; i++) {
-            const int h = top + i * {{ window.dilation[0] }};
+        #pragma unroll {{ reads if unrolled else 1 }}
+        for (int down = 0; down < {{ reads }}; down++) {
+            const int h = top + down * {{ window.dilation[0] }};
             const bool inside = (uint)h < {{ height }};
-  {% if target.is_cpu or window.taps > 9 %}
+  {% if not unrolled %}
             if (!inside) continue;
   {% endif %}
             {{ floats }} cell;
-  {% if readers %}
-    {% for j in range(window.kernel[1] if weights else 0) %}
-            const {{ floats }} weight{{ j }} = {{ weights.load("c", "i * %d + %d" % (window.kernel[1], j)) }};
-    {% endfor %}
-    {% for at, outputs in readers %}
-            cell = inside{{ " && (uint)(left + %d) < %d" % (at, width) if at not in always_inside }} ? {{ x.load("n", "c", "h", "left + %d" % at) }} : {{ neutral }};
-      {% for output, tap in outputs %}
-            {{ accumulate("totals[%d]" % output, "weight%d" % tap) }}
-      {% endfor %}
-    {% endfor %}
-  {% else %}
+  {% if not readers %}
             {{ floats }} part = {{ neutral }};  // a line at a time keeps the rounding error of a large window small
             for (int j = 0; j < {{ window.kernel[1] }}; j++) {
                 const int w = left + j * {{ window.dilation[1] }};
                 cell = inside && (uint)w < {{ width }} ? {{ x.load("n", "c", "h", "w") }} : {{ neutral }};
-                {{ accumulate("part", weights and weights.load("c", "i * %d + j" % window.kernel[1])) }}
+                {{ accumulate("part", weights and weights.load("c", "down * %d + j" % window.kernel[1])) }}
             }
-            totals[0] = {{ "larger_%d(part, totals[0])" % x.width if operation == "max" else "part + totals[0]" }};
+            totals[0][0] = {{ "larger_%d(part, totals[0][0])" % x.width if operation == "max" else "part + totals[0][0]" }};
+  {% else %}
+    {# A GPU starts all of a line's loads at once; a CPU has no registers to spare for that. #}
+    {% for at, _ in readers if not target.is_cpu %}
+            const {{ floats }} cell{{ at }} = {{ load(at) }};
+    {% endfor %}
+            #pragma unroll
+            for (int l = 0; l < {{ tall }}; l++) {
+                const int i = down - l * {{ window.stride[0] }};  // the window's line that meets this one
+                if ((uint)i >= {{ window.kernel[0] }}) continue;
+    {% for j in range(window.kernel[1] if weights else 0) %}
+                const {{ floats }} weight{{ j }} = {{ weights.load("c", "i * %d + %d" % (window.kernel[1], j)) }};
+    {% endfor %}
+    {% for at, outputs in readers %}
+                cell = {{ load(at) if target.is_cpu else "cell%d" % at }};
+      {% for output, tap in outputs %}
+                {{ accumulate("totals[l][%d]" % output, "weight%d" % tap) }}
+      {% endfor %}
+    {% endfor %}
+            }
   {% endif %}
         }
 
+  {% set exists = ["first + i < %d" % across] * (across % run > 0) + ["line + l < %d" % lines] * (lines % tall > 0) %}
+  {% for phase in ("finish", "store") %}
         #pragma unroll
-        for (int i = 0; i < {{ run }}; i++) {
-  {% if across % run %}
-            if (first + i >= {{ across }}) continue;
-  {% endif %}
-  {% if operation == "average" %}
-            totals[i] *= 1.0f / ({{ counted("top", 0, height) }} * {{ counted("left + i * %d" % window.stride[1], 1, width) }});
-  {% endif %}
-            totals[i] = $finish({{ arguments }}, totals[i], n, c, line, first + i);
+        for (int both = 0; both < {{ tall * run }}; both++) {
+            const int l = both / {{ run }}, i = both % {{ run }};
+    {% if phase == "store" %}
+            {{ "if (%s) " % exists | join(" && ") if exists }}{{ epilogue.output.store("totals[l][i]", "n", "c", "line + l", "first + i") }};
+    {% else %}
+      {% if operation == "average" %}
+            totals[l][i] *= 1.0f / ({{ counted("top + l * %d" % window.stride[0], 0, height) }} * {{ counted("left + i * %d" % window.stride[1], 1, width) }});
+      {% endif %}
+            {{ "if (%s) " % exists | join(" && ") if exists }}totals[l][i] = $finish({{ arguments }}, totals[l][i], n, c, line + l, first + i);
+    {% endif %}
         }
-        #pragma unroll
-        for (int i = 0; i < {{ run }}; i++)
-            {{ "if (first + i < %d) " % across if across % run }}{{ epilogue.output.store("totals[i]", "n", "c", "line", "first + i") }};
+  {% endfor %}
 {% endcall %}
 }

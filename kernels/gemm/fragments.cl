@@ -25,21 +25,44 @@ INLINE uint4 ${{ part }}(uint4 a) { return (uint4)(tf32_{{ part }}(a.x), tf32_{{
   {% endfor %}
 {% endif %}
 
-// m and n are the lane's first row and column. Every load comes before the first store, so that they overlap.
-INLINE void $finish_all({{ parameters }}, float *sums, int group, int m, int n, int row_end) {
 {% set bundles = slices // bundle %}
-    {{ vector("float", output.width) }} values[{{ 2 * blocks * bundles }}];
+{% set results = 2 * blocks * bundles %}
+{# The coordinates of a lane's vector number i, kept inside the tensor. m and n are its first row and column. #}
+{% set column = "n + i %% %d * %d" % (bundles, 8 * bundle) %}
+{% set column = "min(%s, %d)" % (column, (product.columns - 1) // output.width * output.width) if ragged else column %}
+{% set result_at = "group, min(m + i / %d * 8, row_end - 1), %s" % (bundles, column) %}
+// Every load comes before the first store, so that they overlap. If `early`, the caller has already made them.
+INLINE void $finish_all({{ parameters }}, float *sums, {{ "const $Operands *operands, " if early }}int group, int m, int n, int row_end) {
+    {{ vector("float", output.width) }} values[{{ results }}];
     #pragma unroll
-    for (int i = 0; i < {{ 2 * blocks * bundles }}; i++) {
+    for (int i = 0; i < {{ results }}; i++) {
         const int r = i / {{ bundles }}, b = i % {{ bundles }};
         const float *mine = sums + ((r / 2 * {{ bundles }} + b) * {{ bundle }}) * 4 + r % 2 * 2;
-        values[i] = $finish({{ arguments }},
+        values[i] = $apply(
             ({{ vector("float", output.width) }})({% for j in range(bundle) %}mine[{{ 4 * j }}], mine[{{ 4 * j + 1 }}]{{ ", " if not loop.last }}{% endfor %}),
-            group, min(m + 8 * r, row_end - 1), {{ "min(n + b * %d, %d)" % (8 * bundle, (product.columns - 1) // output.width * output.width) if ragged else "n + b * %d" % (8 * bundle) }});
+            {{ "operands[i]" if early else "$operands(%s, %s)" % (arguments, result_at) }});
     }
     #pragma unroll
-    for (int i = 0; i < {{ 2 * blocks * bundles }}; i++) {
+    for (int i = 0; i < {{ results }}; i++) {
         const int r = m + i / {{ bundles }} * 8, c = n + i % {{ bundles }} * {{ 8 * bundle }};
         if (r < row_end{{ " && c < %d" % product.columns if ragged }}) {{ output.store("values[i]", "group", "r", "c") }};
     }
 }
+{% if early %}
+
+INLINE void $all_operands({{ parameters }}, $Operands *operands, int group, int m, int n, int row_end) {
+    #pragma unroll
+    for (int i = 0; i < {{ results }}; i++) operands[i] = $operands({{ arguments }}, {{ result_at }});
+}
+{% else %}
+
+// Asks for the epilogue's large operands while the products are made.
+INLINE void $prefetch_operands({{ parameters }}, int group, int m, int n, int row_end) {
+  {% for name, operand in epilogue.tensors.items() if operand.argument.tensor.bytes > 2**22 and operand.vectors.contiguous %}
+    #pragma unroll
+    for (int r = 0; r < {{ 2 * blocks }}; r++)
+        #pragma unroll
+        for (int i = r * {{ bundles }}; i < (r + 1) * {{ bundles }}; i++) prefetch_line({{ name }} + {{ operand.index("group", "min(m + r * 8, row_end - 1)", column) }});
+  {% endfor %}
+}
+{% endif %}

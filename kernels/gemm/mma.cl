@@ -2,6 +2,14 @@
    The warps of a work-group lie `down` the rows, `across` the columns and, to split a long sum, `deep`. #}
 {% include "gemm/fragments.cl" %}
 {% set count = blocks * slices %}
+INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4 *packed, int first) {
+    #pragma unroll
+    for (int i = 0; i < {{ batch * slices }}; i++) {
+        const int step = first + i / {{ slices }};
+        b[i / {{ slices }}][i % {{ slices }}] = {{ "read_now" if awaits else "*" }}(packed + ({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + i % {{ slices }}) * 32);
+    }
+}
+
 {{ body }} {
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
     const int warp_down = warp % {{ down }}, warp_across = warp / {{ down }} % {{ across }}, warp_deep = warp / {{ down * across }};
@@ -10,25 +18,32 @@
     for (int c = column; c < column_end; c++) {
         const int group = (uint)c / {{ panels }}, panel = (uint)c % {{ panels }} * {{ across }} + warp_across;
         const int m = top + warp_down * {{ 16 * blocks }} + lane / 4;
-{% if deep == 1 %}
-        if (top + warp_down * {{ 16 * blocks }} >= row_end) continue;
-{% endif %}
+        const int n = panel * {{ 8 * slices }} + lane % 4 * {{ 2 * bundle }};
         global const uint4 *packed = (global const uint4 *)weights + (group * {{ panels * across }} + panel) * {{ steps * slices * 32 }} + lane;
         $Row places[{{ 2 * blocks }}];
         #pragma unroll
         for (int i = 0; i < {{ 2 * blocks }}; i++) places[i] = $locate(min(m + 8 * i, row_end - 1));
+        // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
+        uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
+        $load_weights(b, packed, warp_deep * {{ batch }});
+{% if awaits %}
+        await_inputs(scratch);
+{% endif %}
+{% if deep == 1 %}
+        if (top + warp_down * {{ 16 * blocks }} >= row_end) continue;
+{% endif %}
+{% if early %}
+        $Operands operands[{{ 2 * count // bundle }}];
+        if (warp_deep == 0) $all_operands({{ arguments }}, operands, group, m, n, row_end);
+{% endif %}
         float sums[{{ 4 * count }}];
         #pragma unroll
         for (int i = 0; i < {{ 4 * count }}; i++) sums[i] = 0.0f;
 
         #pragma unroll 1
         for (int first = warp_deep * {{ batch }}; first < {{ steps }}; first += {{ deep * batch }}) {
-            // Several steps are loaded at once, to wait for memory only once. Past the last step, `a` is 0.
-            uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
             #pragma unroll
             for (int s = 0; s < {{ batch }}; s++) {
-                #pragma unroll
-                for (int j = 0; j < {{ slices }}; j++) b[s][j] = packed[({{ "min(first + s, %d)" % (steps - 1) if steps % batch else "first + s" }}) * {{ slices * 32 }} + j * 32];
                 #pragma unroll
                 for (int i = 0; i < {{ 2 * blocks }}; i++) a[s][i] = $fragment({{ arguments }}, group, places[i], ((first + s) * 4 + lane % 4) * {{ width }});
             }
@@ -54,6 +69,11 @@
                 mma_{{ type }}(mine, a1, weight.hi);
 {% endif %}
             }
+{% if steps > deep * batch %}
+            if (first + {{ deep * batch }} < {{ steps }}) $load_weights(b, packed, first + {{ deep * batch }});
+{% else %}
+            break;
+{% endif %}
         }
 
 {% if deep > 1 %}
@@ -72,7 +92,7 @@
             }
         }
 {% endif %}
-        if (warp_deep == 0) $finish_all({{ arguments }}, sums, group, m, panel * {{ 8 * slices }} + lane % 4 * {{ 2 * bundle }}, row_end);
+        if (warp_deep == 0) $finish_all({{ arguments }}, sums, {{ "operands, " if early }}group, m, n, row_end);
 {% if deep > 1 %}
         if (c + 1 < column_end || top + {{ 16 * blocks * down }} < row_end) barrier(CLK_LOCAL_MEM_FENCE);
 {% endif %}

@@ -25,6 +25,11 @@
         {{ sums_type }} sums[{{ rows }}][{{ vectors }}];
         #pragma unroll
         for (int i = 0; i < {{ rows * vectors }}; i++) sums[i / {{ vectors }}][i % {{ vectors }}] = 0.0f;
+{% if product.is_long %}
+        {{ sums_type }} earlier[{{ rows * vectors }}];
+        #pragma unroll
+        for (int i = 0; i < {{ rows * vectors }}; i++) earlier[i] = 0.0f;
+{% endif %}
 
         #pragma unroll 1
         for (int slice = 0; slice <= {{ slices }}; slice++) {
@@ -56,6 +61,12 @@
                     }
                 }
             }
+{% if product.is_long %}
+            if (slice % {{ product.stretch // step }} == 0) {
+                #pragma unroll
+                for (int i = 0; i < {{ rows * vectors }}; i++) earlier[i] += sums[i / {{ vectors }}][i % {{ vectors }}], sums[i / {{ vectors }}][i % {{ vectors }}] = 0.0f;
+            }
+{% endif %}
             if (slice < {{ slices }}) {
                 local float *a = (local float *)scratch + (slice & 1) * {{ stage }};
                 #pragma unroll
@@ -78,7 +89,7 @@
             const int m = top + (r / {{ bundle }} * {{ threads // across }} + down) * {{ bundle }} + r % {{ bundle }};
             const int n = panel * {{ wide }} + (v * {{ across }} + right) * {{ output.width }};
             if (m < row_end && n < {{ product.columns }}) {
-                const {{ sums_type }} value = $finish({{ arguments }}, sums[r][v], group, m, n);
+                const {{ sums_type }} value = $finish({{ arguments }}, sums[r][v]{{ " + earlier[i]" if product.is_long }}, group, m, n);
                 {{ output.store("value", "group", "m", "n") }};
             }
         }

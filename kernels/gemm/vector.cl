@@ -52,9 +52,10 @@
         global const uchar *ahead = (global const uchar *)(first + {{ depth * vectors * output.width }});
 
         for (int m = top; m < bottom; m += {{ rows }}) {
-            {{ sums_type }} sums[{{ rows }}][{{ vectors }}];
+            // `sums` has to stay in registers; `totals` takes them over, and a loop may index it.
+            {{ sums_type }} sums[{{ rows * vectors }}], totals[{{ rows * vectors }}];
             #pragma unroll
-            for (int i = 0; i < {{ rows * vectors }}; i++) sums[i / {{ vectors }}][i % {{ vectors }}] = 0.0f;
+            for (int i = 0; i < {{ rows * vectors }}; i++) sums[i] = totals[i] = 0.0f;
             global const {{ scalar }} *b = first;
 {% if not gathers %}
             $Row places[{{ rows }}];
@@ -75,7 +76,11 @@
 {% endif %}
                 }
                 #pragma unroll 1
-                for (long k = 0; k < {{ run }}; k += {{ step }}, b += {{ step * vectors * output.width }}) {
+{% if product.is_long %}
+                for (int start = 0; start < {{ run }}; start += {{ product.stretch }}) {
+                #pragma unroll 1
+{% endif %}
+                for (long k = {{ "start" if product.is_long else 0 }}; k < {{ "min(start + %d, %d)" % (product.stretch, run) if product.is_long else run }}; k += {{ step }}, b += {{ step * vectors * output.width }}) {
 {% for line in range(prefetches) %}
                     PREFETCH(ahead);
                     ahead += {{ prefetch_bytes }};
@@ -85,18 +90,23 @@
                         const int r = i / {{ vectors }}, v = i % {{ vectors }};
                         const {{ sums_type }} across = ((global const {{ sums_type }} *)b)[v];
 {% if pairs %}
-                        sums[r][v] = dot_bf16_{{ output.width }}(LOOSE({{ space }} const, uint, a[r] + k), across, sums[r][v]);
+                        sums[i] = dot_bf16_{{ output.width }}(LOOSE({{ space }} const, uint, a[r] + k), across, sums[i]);
 {% else %}
-                        sums[r][v] = a[r][k] * across + sums[r][v];
+                        sums[i] = a[r][k] * across + sums[i];
 {% endif %}
                     }
                 }
+{% if product.is_long %}
+                #pragma unroll
+                for (int i = 0; i < {{ rows * vectors }}; i++) totals[i] += sums[i], sums[i] = 0.0f;
+                }
+{% endif %}
             }
 
-            // A copy that a loop may index: `sums` has to stay in registers.
-            {{ sums_type }} totals[{{ rows }}][{{ vectors }}];
+{% if not product.is_long %}
             #pragma unroll
-            for (int i = 0; i < {{ rows * vectors }}; i++) totals[i / {{ vectors }}][i % {{ vectors }}] = sums[i / {{ vectors }}][i % {{ vectors }}];
+            for (int i = 0; i < {{ rows * vectors }}; i++) totals[i] = sums[i];
+{% endif %}
             #pragma unroll {{ rows if unrolled else 1 }}
             for (int i = 0; i < {{ rows }}; i++) {
                 if (m + i >= bottom) break;
@@ -106,7 +116,7 @@
 {% if panels * vectors * output.width - product.columns >= output.width %}
                     if (n >= {{ product.columns }}) break;
 {% endif %}
-                    const {{ sums_type }} value = $finish({{ arguments }}, totals[i][v], group, m + i, n);
+                    const {{ sums_type }} value = $finish({{ arguments }}, totals[i * {{ vectors }} + v], group, m + i, n);
                     {{ output.store("value", "group", "m + i", "n") }};
                 }
             }

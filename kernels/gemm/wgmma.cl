@@ -82,6 +82,8 @@ INLINE void $copy({{ parameters }}, uint to, global const uint4 *packed, int gro
 {% endif %}
         #pragma unroll
         for (int step = 0; step < {{ ahead }}; step++) $copy({{ arguments }}, base + step * {{ stage }}, packed, group, places, step);
+        const int n = panel * {{ 8 * slices }} + lane % 4 * {{ 2 * bundle }};
+        $prefetch_operands({{ arguments }}, group, m, n, row_end);
         float sums[{{ blocks * count }}];
         #pragma unroll
         for (int i = 0; i < {{ blocks * count }}; i++) sums[i] = 0.0f;
@@ -145,7 +147,7 @@ INLINE void $copy({{ parameters }}, uint to, global const uint4 *packed, int gro
         }
         AWAIT_PRODUCTS(0);
 {{ pin("sums") }}
-        $finish_all({{ arguments }}, sums, group, m, panel * {{ 8 * slices }} + lane % 4 * {{ 2 * bundle }}, row_end);
+        $finish_all({{ arguments }}, sums, group, m, n, row_end);
         if (c + 1 < column_end || top + {{ tall }} < row_end) barrier(CLK_LOCAL_MEM_FENCE);
     }
 }

@@ -28,7 +28,8 @@ kernel void resident(
     global uchar *const buffers[] = { {% for number in range(buffers) %}buffer{{ number }}, {% endfor %} };
     global const ulong *table = records, *record = table + first_launch * {{ record_length }};
 {% else %}
-    local uint4 scratch[{{ local_bytes // 16 + 1 }}] __attribute__((aligned({{ alignment }})));
+    local uint4 memory[{{ local_bytes // 16 + 9 }}] __attribute__((aligned(128)));
+    local uint4 *const scratch = memory + 8;
     // Each wait empties the first-level cache, so what a work-group needs to find its way is kept in local memory.
     local ulong table[{{ table_length }}];
     global uchar *local buffers[{{ buffers }}];
@@ -63,18 +64,20 @@ kernel void resident(
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 {% else %}
         if (id == 0) {
-            while (published(counters + DONE) < awaited) {}
+            ((local Awaited *)scratch)[-1] = (Awaited){counters + DONE, awaited};
         } else if (id >= 32) {
             const uint sharers = (record[END] - record[FIRST]) * {{ target.group - 32 }};
             for (uint line = tile * {{ target.group - 32 }} + id - 32; line < (uint)record[NEXT_LINES]; line += sharers)
                 prefetch_line(buffers[record[NEXT_BUFFER]] + record[NEXT_OFFSET] + line * 128);
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 {% endif %}
 
         switch ((int)record[BODY_NUMBER]) {
 {% for body in bodies %}
         case {{ loop.index0 }}:
+  {% if not target.is_cpu and not body.awaits %}
+            await_inputs((local uchar *)scratch);
+  {% endif %}
             {{ body.name }}(
   {% for argument in body.arguments %}
                 ({{ argument.type }})(buffers[record[TENSORS + {{ 2 * loop.index0 }}]] + record[TENSORS + {{ 2 * loop.index0 + 1 }}]),

@@ -121,7 +121,7 @@ def _place(spans: Sequence[_Span], limit: int) -> tuple[int, ...]:
     firsts, lasts = np.array([span.first for span in spans]), np.array([span.last for span in spans])
     for count, span in enumerate(spans):
         together = np.flatnonzero((firsts[:count] <= span.last) & (lasts[:count] >= span.first))
-        rivals = sorted((spans[index] for index in together), key=lambda rival: rival.offset)
+        rivals = sorted((spans[index] for index in together.tolist()), key=lambda rival: rival.offset)
         for buffer in range(len(sizes) + 1):
             offset = 0
             for rival in rivals:

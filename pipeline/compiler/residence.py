@@ -20,11 +20,9 @@ def choose_residence(graph: Graph, target: Target, chooser: Chooser) -> Target:
     values = sum(math.prod(node.shape) for node in graph.nodes)
     pays = len(graph.nodes) > 1 and values < _VALUES_PER_UNIT * target.units * len(graph.nodes)
     candidates = [RESIDENT, SEPARATE] if pays else [SEPARATE, RESIDENT]
+    size = sum(len(node.inputs) for node in graph.nodes) + len(graph.inputs) + len(graph.outputs)
     outline = repr([(node.kind, node.shape, node.options.dtype) for node in graph.nodes])
     config_id = f"launches {hashlib.blake2s(outline.encode(), digest_size=8).hexdigest()}"
-    if (
-        sum(len(node.inputs) for node in graph.nodes) <= _MOST_NODES
-        and chooser.choose(config_id, candidates) == RESIDENT
-    ):
+    if size <= _MOST_NODES and chooser.choose(config_id, candidates) == RESIDENT:
         return target
     return replace(target, features=target.features - {"resident"})

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pipeline.layers.kind import Shape
 from pipeline.layers.window import Window
 from pipeline.operators.body import Body, BodyWriter
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor, round_up
+from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor, coalesce, round_up
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Stage:
     link: Tensor | None = None
     line_stride: int = 0  # elements from one line of the link to the next
     window: Window | None = None  # the lines of the stage before that one of its lines reads, if not just its own
+    slab: int = 0  # the channels that one call computes, if not all
 
 
 def lines_read(window: Window | None, lines: int, available: int) -> int:
@@ -31,8 +33,16 @@ def in_scratch(tensor: Tensor, elements: int) -> Tensor:
     )
 
 
-def chain(target: Target, stages: Sequence[Stage], images: int, strip: int) -> Body:
-    """The result's rows are the last stage's lines, and its columns the images."""
+def image_link(name: str, shape: Shape, dtype: str, lines: int, slab: int) -> Tensor:
+    """A channels-last tensor of which local memory holds some lines, and a slab of the channels."""
+    images, channels, height, width = shape
+    held = Tensor.new(name, "arena", (images, slab or channels, height, width), dtype, (0, 2, 3, 1))
+    whole = replace(held, axes=(held.axes[0], coalesce([(channels, 1)]), *held.axes[2:]))
+    return in_scratch(whole, lines * width * (slab or channels))
+
+
+def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1) -> Body:
+    """The result's rows are the last stage's lines, and its columns the slabs of each image."""
     writer = BodyWriter(target)
     places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
     used = 0
@@ -47,6 +57,7 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int) -> B
             if argument.tensor.storage in places:
                 start, maker = places[argument.tensor.storage]
                 shift = f"(image * {stages[maker].lines} + first{maker}) * {stages[maker].line_stride}"
+                shift += f" - slab * {stages[maker].slab}"
                 pointers.append(f"({argument.type})(scratch + {start}) + ({argument.tensor.offset} - {shift})")
             else:
                 pointers.append(f"{argument.name}_{number}")
@@ -55,9 +66,10 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int) -> B
     parts = tuple(stage.body for stage in stages)
     return writer.write(
         "chain.cl",
-        (stages[-1].lines, images),
+        (stages[-1].lines, images * slabs),
         (strip, 1),
-        {"calls": calls, "used": used},
+        {"calls": calls, "used": used, "slabs": slabs},
         local_bytes=used + max(part.local_bytes for part in parts),
         parts=parts,
+        groups_per_unit=2,
     )

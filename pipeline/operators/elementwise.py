@@ -1,5 +1,7 @@
 """The element-wise kernel. With no steps it is the strided copy that converts, permutes, slices and joins."""
 
+import math
+
 from pipeline.errors import ModelError
 from pipeline.layers.kind import show
 from pipeline.operators.body import BodyWriter
@@ -46,7 +48,7 @@ def apply(draft: Draft, source: Tensor, epilogue: Epilogue, method: str = "eleme
     choice = draft.choose(item_choices(target, method, divide_up(draft.output.size, width)))
     # A transposing copy takes narrow tiles, so that each line it fetches is used up by the next few rows.
     transposes = any(abs(tensor.stride(1)) > 2 for tensor in (source, *epilogue.tensors()))
-    tile = tile_items(target, extent, *choice.tile, widest=8 if transposes else 0)
+    tile = tile_items(target, extent, math.prod(choice.tile), widest=8 if transposes else 0)
     writer = BodyWriter(target)
     values = {"source": writer.bind("source", source, 1, width), "epilogue": epilogue.bind(writer, 1, width)}
     draft.launches.append(writer.write("elementwise.cl", extent, tile, values, in_place=in_place))

@@ -55,17 +55,18 @@ class Epilogue:
 
     def bind(self, writer: BodyWriter, along: int, width: int) -> "BoundEpilogue":
         output = writer.bind("result", self.output, along, width, writes=True)
-        steps = []
+        tensors, steps = {}, []
         for number, step in enumerate(self.steps):
             operands = {}
             for name, operand in step.operands.items():
                 if isinstance(operand, Tensor):
-                    accessor = writer.bind(f"{name}{number}", operand, along, width)
-                    operands[name] = accessor.load(*output.vectors.coordinates)
+                    accessor = tensors[f"{name}{number}"] = writer.bind(f"{name}{number}", operand, along, width)
+                    operands[name] = accessor.widen(f"read.{name}{number}")
                 else:
                     operands[name] = "value" if operand is None else literal(operand)
-            steps.append((operands, at_width(step.code, width)))
-        return BoundEpilogue(output, steps)
+            code = step.code if self.output.dtype == "f32" else step.code.replace("normal_cdf_N", "rough_normal_cdf_N")
+            steps.append((operands, at_width(code, width)))
+        return BoundEpilogue(output, tensors, steps)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class BoundEpilogue:
     """What `kernels/epilogue.cl` turns into the function `$finish`."""
 
     output: Accessor
+    tensors: dict[str, Accessor]
     steps: list[tuple[dict[str, str], str]]
 
 

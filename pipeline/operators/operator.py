@@ -84,7 +84,8 @@ class Draft:
     target: Target
     chooser: Chooser
     strip: int = 0  # in a chain, the most lines (rows of an image) that one call of the body computes
-    calls: int = 1  # in a chain, how many calls of the body make the whole output
+    calls: int = 1  # in a chain, how many calls of the body make all the lines
+    slab: int = 0  # in a chain, the channels that one call computes, if not all
     choice: Choice = Choice("view")
     prepare: list[Body] = field(default_factory=list)
     launches: list[Body] = field(default_factory=list)
@@ -100,7 +101,7 @@ class Draft:
         tensors = [f"{t.dtype}:{t.layout}:{'x'.join(map(str, t.shape))}" for t in (*self.inputs, self.output)]
         params = [f"{name}={value}".replace(" ", "") for name, value in node.params.items()]
         fused = [f"+{step.kind}" for step in (node.folded, *node.epilogue) if step]
-        notes = (f"strip={self.strip}" * bool(self.strip), "portable" * node.options.portable)
+        notes = (f"strip={self.strip} slab={self.slab}" * bool(self.strip), "portable" * node.options.portable)
         return " ".join([node.kind, *tensors, *params, *fused, *filter(None, notes)])
 
     def choose(self, candidates: Sequence[Choice]) -> Choice:

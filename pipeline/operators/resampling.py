@@ -19,7 +19,7 @@ def configure_pad(draft: Draft) -> None:
     fill = {"constant_values": -1} if params["mode"] == "constant" else {}
     for axis, (size, widths) in enumerate(zip(draft.inputs[0].shape, params["widths"], strict=True)):
         if any(widths):
-            lookups[axis] = {"low": np.pad(np.arange(size), widths, params["mode"], **fill)}  # type: ignore[call-overload]
+            lookups[axis] = {"low": np.pad(np.arange(size), widths, params["mode"], **fill)}
     _look_up(draft, lookups, params["value"] if fill else None)
 
 

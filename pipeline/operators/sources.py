@@ -30,7 +30,6 @@ def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...]
         record_length=table[1],
         table_length=table[0] * table[1],
         local_bytes=max(body.local_bytes for body in bodies),
-        alignment=_alignment(target),
         target=target,
     )
     return _program(bodies, [kernel], target)

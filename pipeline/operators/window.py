@@ -1,5 +1,7 @@
 """Operators that slide a window over each channel on its own: depthwise convolution, pools, local response norm."""
 
+import math
+from itertools import product
 from typing import Any
 
 from pipeline.layers.window import Window, planar
@@ -55,14 +57,14 @@ def _slide(
     weights: Tensor | None = None,
     **values: Any,
 ) -> None:
-    """Each item is a run of neighbouring outputs in one line, for one vector of channels: they share their loads."""
+    """Each item is a run of neighbouring outputs in a few lines, for one vector of channels: they share their loads."""
     target = draft.target
     x, epilogue = x.reshape(*planar(x.shape)), epilogue.view(lambda tensor: tensor.reshape(*planar(tensor.shape)))
     images, channels, height, across = epilogue.output.shape
-    run, width = draft.choose(_choices(draft, window, epilogue.output, operation)).tile
+    run, width, tall = draft.choose(_choices(draft, window, epilogue.output, operation)).tile
     runs = divide_up(across, run)
-    extent = (images * height * runs, divide_up(channels, width))
-    tile = (1, extent[1]) if draft.strip else tile_items(target, extent, work=run * window.taps)
+    extent = (images * divide_up(height, tall) * runs, divide_up(channels, width))
+    tile = (1, draft.slab // width or extent[1]) if draft.strip else tile_items(target, extent, work=run * window.taps)
 
     # For each input column that a run covers: which outputs read it, and with which column of the window.
     readers: dict[int, list[tuple[int, int]]] = {}
@@ -79,30 +81,43 @@ def _slide(
         "window": window,
         "operation": operation,
         "run": run,
+        "tall": tall,
         "runs": runs,
         "readers": sorted(readers.items()),
         "always_inside": range(window.pad[1], x.shape[3] - last_start),
     }
-    draft.launches.append(writer.write("window.cl", extent, tile, values))
+    draft.launches.append(writer.write("window.cl", extent, tile, values, channels=width))
 
 
 def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> list[Choice]:
-    """`tile` is the outputs in a run, and the channels in a vector."""
+    """`tile` is the outputs in a run, the channels in a vector, and the lines."""
     target, (images, channels, height, across) = draft.target, output.shape
     widest = vector_width(target, channels, output.dtype)
-    longest = 1 if window.kernel[1] > _LONGEST_UNROLLED else 14 if target.is_cpu and target.registers >= 32 else 8
-    lines = draft.strip or images * height
-    at_once = target.group * (1 if draft.strip else 2 * target.units)
+    unrolled = window.kernel[1] <= _LONGEST_UNROLLED
+    longest = 1 if not unrolled else 14 if target.is_cpu and target.registers >= 32 else 8
+    at_once = target.group * (1 if draft.strip else target.units * (1 if "resident" in target.features else 2))
 
-    def cost(tile: tuple[int, int]) -> float:
-        run, width = tile
-        items = lines * divide_up(across, run) * divide_up(channels, width)
-        loads = (run - 1) * min(window.stride[1], window.kernel[1]) + 2 * window.kernel[1]
+    def cost(tile: tuple[int, ...]) -> float:
+        run, width, tall = tile
+        lines = draft.strip or images * divide_up(height, tall)
+        items = lines * divide_up(across, run) * divide_up(draft.slab or channels, width)
+        cells = (run - 1) * min(window.stride[1], window.kernel[1]) + window.kernel[1]
         if target.is_cpu:
-            return items * (window.kernel[0] * max(loads + 4, run * window.kernel[1], 8 * window.kernel[1]) + 24)
-        work = window.kernel[0] * (loads * (4 + width) + run * window.kernel[1] * width) + 60
-        return max(items / at_once, 1) * work * (1.3 if run * width > 32 else 1)
+            busiest = max(cells + window.kernel[1] + 4, run * window.kernel[1], 8 * window.kernel[1])
+            return items * (window.kernel[0] * busiest + 24)
+        read = ((tall - 1) * min(window.stride[0], window.kernel[0]) + window.kernel[0]) * cells * (4 + width)
+        work = read + tall * window.taps * (run * width + 4 + width) + tall * run * (4 + 2 * width) + 60
+        waves = divide_up(items, at_once) if draft.strip or "resident" in target.features else max(items / at_once, 1)
+        return waves * work * (1 if run * width * tall <= 32 else 1.25)
 
-    widths = [widest] if target.is_cpu or widest < 4 else [widest, widest // 2]
-    tiles = sorted(((run, width) for run in range(1, min(longest, across) + 1) for width in widths), key=cost)
-    return [Choice(operation, "", tile, target.group) for tile in tiles[:6]]
+    widths = (
+        [widest]
+        if target.is_cpu
+        else [width for width in (widest, widest // 2, widest // 4) if width >= min(2, widest)]
+    )
+    single = target.is_cpu or draft.strip or not unrolled or window.dilation[0] > 1 or height == 1
+    tiles = product(range(1, min(longest, across) + 1), widths, (1,) if single else (1, 2, 4, 7))
+    fitting = (tile for tile in tiles if target.is_cpu or (math.prod(tile) <= 64 and tile[2] <= height))
+    return [
+        Choice(operation, "", tile, target.group) for tile in sorted(fitting, key=cost)[: 6 if target.is_cpu else 12]
+    ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyopencl as cl
 
 from pipeline.compiler.memory import Place
@@ -22,10 +23,18 @@ class Buffers:
 
     def allocate(self, sizes: Sequence[int], places: Mapping[Storage, Place]) -> list[cl.Buffer]:
         first = len(self.slots)
-        buffers = [cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size) for size in sizes]
+        buffers = [self._new(size) for size in sizes]
         self.slots += buffers
         self._places |= {storage: (first + place.buffer, place.offset) for storage, place in places.items()}
         return buffers
+
+    def _new(self, size: int) -> cl.Buffer:
+        if self.device.kind != "cpu":
+            return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
+        # NumPy asks for huge pages, which are quicker both to get and to use. The driver does not.
+        memory = np.empty(size + 4096, np.uint8)
+        aligned = memory[-memory.ctypes.data % 4096 :][:size]
+        return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=aligned)
 
     def locate(self, tensor: Tensor) -> tuple[int, int]:
         """The slot, and the offset in bytes."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -68,7 +69,7 @@ class Executable:
         with self._lock:
             self._require_open()
             try:
-                slots = [inputs[name].base_data for name in self._inputs]
+                slots: list[Any] = [inputs[name].base_data for name in self._inputs]
                 results = [self._pool(tensor.storage.size) for tensor in self.program.outputs.values()]
                 self.buffers.slots[: self.buffers.ports] = slots + results
                 event = self._launcher.enqueue(self.queue)[-1]

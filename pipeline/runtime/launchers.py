@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -72,7 +73,8 @@ class Resident:
         for slot in range(buffers.ports, len(buffers.slots)):
             self._kernel.set_arg(4 + slot, buffers.slots[slot])
         if target.is_cpu:
-            self._kernel.set_arg(4 + len(buffers.slots), cl.LocalMemory(max(body.local_bytes for body in bodies) + 16))
+            scratch: Any = cl.LocalMemory(max(body.local_bytes for body in bodies) + 16)
+            self._kernel.set_arg(4 + len(buffers.slots), scratch)
         self._buffers, self._all, self._part = buffers, range(len(bodies)), range(0)
         self._sizes = (min(target.units, max(body.tiles for body in bodies)) * target.group,), (target.group,)
 

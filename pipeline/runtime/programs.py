@@ -19,7 +19,7 @@ def build(device: Device, source: str) -> cl.Program:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = device.build(source, "-w")
             if _HIDDEN in source:
-                ptx = bytes(program.get_info(cl.program_info.BINARIES)[0])
+                ptx = bytes(program.binaries[0])
                 program = cl.Program(device.context, [device.cl], [reveal(ptx)]).build()
             return program
     except cl.Error as error:

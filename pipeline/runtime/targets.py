@@ -33,6 +33,8 @@ def describe(device: Device) -> Target:
             features |= {"bf16_dot"} if "avx512_bf16" in flags and width == 16 else set()
         registers = 16 if "sse2" in flags and width < 16 else 32
         return Target("cpu", **limits, vector_width=width, registers=registers, features=frozenset(features))
+    if info.host_unified_memory:  # Mali and Adreno allow less than they report for a kernel with many registers
+        limits["max_group"] = min(limits["max_group"], 64)
     if capability(device) >= (8, 0):
         features |= {"ptx", "resident"}
     if capability(device) == (9, 0):

@@ -69,7 +69,7 @@ def _copiers() -> ThreadPoolExecutor:
 
 def _pin(queue: cl.CommandQueue, size: int) -> Array:
     buffer = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, size)
-    return cl.enqueue_map_buffer(queue, buffer, cl.map_flags.WRITE, 0, size, np.uint8)[0]
+    return cl.enqueue_map_buffer(queue, buffer, cl.map_flags.WRITE, 0, (size,), np.dtype(np.uint8))[0]
 
 
 def transfers_for(device: Device, buffers: Buffers, sizes: Sequence[int]) -> InPlace | Staged:

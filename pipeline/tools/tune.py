@@ -54,7 +54,7 @@ class Tuner:
     def __init__(self, model: Model, weights: Mapping[str, Array], device: Device, known: Choices) -> None:
         self._graph, self._device, self._target = build_graph(model), device, describe(device)
         self._weights, self._inputs = {name: weights[name] for name in model.tensors}, random_inputs(model)
-        self._agreement = max(AGREEMENT[node.options.dtype] for node in (model, *model.layers))
+        self._agreement = max(AGREEMENT[each.dtype] for each in (model.options, *(x.options for x in model.layers)))
         self._expected: dict[str, Array] = {}
         self._known, self._tried, self._refused = known, set[tuple[str, Choice]](), list[str]()
 

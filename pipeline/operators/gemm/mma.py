@@ -23,7 +23,7 @@ def _steps(product: Product) -> int:
 
 def _is_crowded(draft: Draft, tiles: int) -> bool:
     """With many tiles to a unit, other work-groups hide a wait for memory better than more registers do."""
-    return not draft.strip and tiles > 1.5 * draft.target.units
+    return "resident" not in draft.target.features and (bool(draft.strip) or tiles > 1.5 * draft.target.units)
 
 
 def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
@@ -36,7 +36,7 @@ def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
 
 def _tiles(draft: Draft, product: Product, tile: tuple[int, ...]) -> int:
     blocks, slices, down, across, _ = tile
-    panels = product.groups * divide_up(product.columns, 8 * slices * across)
+    panels = product.groups * divide_up(draft.slab or product.columns, 8 * slices * across)
     return divide_up(product.rows // draft.calls, 16 * blocks * down) * panels
 
 
@@ -61,7 +61,9 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
     tiles = [
         (blocks, slices, *warps)
         for blocks, slices, warps in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), _WARPS)
-        if blocks * slices <= (16 if warps[2] == 1 else 8) and warps[2] <= _steps(product)
+        if blocks * slices <= (16 if warps[2] == 1 else 8)
+        and warps[2] <= _steps(product)
+        and draft.slab % (8 * slices * warps[1]) == 0
     ]
     tiles.sort(key=lambda tile: cycles(draft, product, tile))
     return [Choice(method, "mma", tile, 256) for tile in tiles[:8]]
@@ -75,6 +77,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     columns, order = (panels * across, slices // bundle, 4, bundle, 2), (0, 1, 6, 2, 4, 3, 5, 7)
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
+    awaits = "resident" in draft.target.features and not draft.strip and weights.storage.role == "constant"
     writer = BodyWriter(draft.target)
     writer.bind("weights", weights)
     values = fragment_values(writer, product, blocks, slices, 8 * slices * across) | {
@@ -84,6 +87,8 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "steps": steps,
         "batch": _batch(product, choice.tile, crowded),
         "panels": panels,
+        "awaits": awaits,
+        "early": not crowded and blocks * slices * len(list(product.epilogue.tensors())) <= 24,
     }
     return writer.write(
         "gemm/mma.cl",
@@ -91,5 +96,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         (16 * blocks * down, 1),
         values,
         local_bytes=256 * 16 * blocks * slices * (deep > 1),
+        channels=8 * slices * across,
+        awaits=awaits,
         groups_per_unit=2 if crowded else 1,
     )

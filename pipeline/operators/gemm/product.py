@@ -53,6 +53,15 @@ class Product:
         return self.x.shape[2] * self.window.taps
 
     @cached_property
+    def is_long(self) -> bool:
+        """Whether one running sum could drift by 1e-4, as it does over many equal terms. It is then made in stretches."""
+        return self.depth > 4608
+
+    @cached_property
+    def stretch(self) -> int:
+        return max(1024, 1 << self.depth.bit_length() // 2)
+
+    @cached_property
     def is_matrix(self) -> bool:
         return self.window == Window((1, 1)) and self.size == self.x.shape[3:]
 

@@ -24,12 +24,16 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         for (rows, columns), across, step in combinations(
             ((8, 8), (8, 4), (4, 4), (2, 4), (2, 2), (1, 1)), (4, 8, 16, 32), (8, 16, 32)
         )
-        if across <= threads and (step < 32 or rows * columns < 16)
+        if across <= threads and draft.slab % (across * columns) == 0 and (step < 32 or rows * columns < 16)
     ]
 
     def cycles(tile: tuple[int, ...]) -> float:
         tall, wide, rows, columns, step = tile
-        count = divide_up(product.rows // draft.calls, tall) * product.groups * divide_up(product.columns, wide)
+        count = (
+            divide_up(product.rows // draft.calls, tall)
+            * product.groups
+            * divide_up(draft.slab or product.columns, wide)
+        )
         slices = product.padded_depth(width, step) // step
         fetches = divide_up(tall * step, width * threads) * 25 + divide_up(wide * step, 4 * threads) * 8
         work = 2 * (step * max(rows * columns + 4, 3 * (rows + columns)) + fetches + 30)
@@ -60,5 +64,5 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "pitch": tall + _SKEW,
         "stage": _stage(tall, wide, step),
     }
-    extent, local_bytes = (product.rows, product.groups * panels), 8 * values["stage"]
-    return writer.write("gemm/tiled.cl", extent, (tall, 1), values, local_bytes=local_bytes, groups_per_unit=2)
+    extent, local_bytes = (product.rows, product.groups * panels), 8 * _stage(tall, wide, step)
+    return writer.write("gemm/tiled.cl", extent, (tall, 1), values, local_bytes=local_bytes, channels=wide)

@@ -33,7 +33,7 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         (rows, vectors)
         for vectors in range(1, min(count, 6) + 1)
         for rows in range(1, min(rows_at_once, fitting, 8) + 1)
-        if (rows + 1) * vectors + 1 <= target.registers
+        if (rows + 1) * vectors + 1 <= target.registers and draft.slab % (vectors * lanes) == 0
     ]
     best = sorted(tiles, key=cycles)[:4]
     regions = {tile: _regions(target, product, tile[0], tile[1] * lanes) for tile in best}
@@ -119,4 +119,6 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "unrolled": product.depth < 128 and product.columns % lanes == 0 and product.epilogue.output.stride(2) == 1,
     }
     extent = (product.rows, product.groups * panels)
-    return writer.write("gemm/vector.cl", extent, (height, width), values, local_bytes=local_bytes)
+    return writer.write(
+        "gemm/vector.cl", extent, (height, width), values, local_bytes=local_bytes, channels=vectors * lanes
+    )
