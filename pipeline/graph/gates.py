@@ -1,4 +1,4 @@
-"""Merge a squeeze-and-excite block's product into the 1×1 convolution that reads it: the gate becomes a second input."""
+"""Merge a squeeze-and-excite product into the 1×1 convolution that reads it: the gate becomes a second input."""
 
 from dataclasses import replace
 
