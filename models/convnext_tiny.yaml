@@ -38,7 +38,7 @@ layers:
   - Stage: {name: stages.3, depth: 3}
   - global_avg_pool
   - layer_norm: {name: head.norm}
-  - flatten
+  - flatten: {name: features}
   - dense: {name: head.fc, out: 1000}
   - softmax: {name: softmax}
 

@@ -45,7 +45,7 @@ layers:
   - batch_norm: {name: bn2}
   - relu6
   - global_avg_pool
-  - flatten
+  - flatten: {name: features}
   - dense: {name: classifier, out: 1000}
   - softmax: {name: softmax}
 

@@ -61,7 +61,7 @@ layers:
   - global_avg_pool
   - conv: {name: conv_head, out: 1024, bias: true}
   - hard_swish
-  - flatten
+  - flatten: {name: features}
   - dense: {name: classifier, out: 1000}
   - softmax: {name: softmax}
 

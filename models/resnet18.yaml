@@ -35,7 +35,7 @@ layers:
   - Basic: {name: layer3, repeat: 2, width: 256, first: {project: true, stride: 2}}
   - Basic: {name: layer4, repeat: 2, width: 512, first: {project: true, stride: 2}}
   - global_avg_pool
-  - flatten
+  - flatten: {name: features}
   - dense: {name: fc, out: 1000}
   - softmax: {name: softmax}
 

@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 # pyopencl reads this once, whichever module imports it first. Its own caches fail the call when they are damaged,
-# full or read-only; `runtime.cache` replaces them.
+# full or read-only; `pipeline.cache` replaces them.
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 # Imported at first use: checking a file must not start OpenCL.

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 
 import pyopencl as opencl
 
+from pipeline import cache
 from pipeline.errors import DeviceError, UsageError
 from pipeline.files import cache_folder
-from pipeline.runtime import cache, pocl
+from pipeline.runtime import pocl
 
 DRIVERS = {
     "linux": "Install your GPU vendor's OpenCL driver, or PoCL for the CPU: `sudo apt install pocl-opencl-icd`.",

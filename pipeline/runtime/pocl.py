@@ -21,9 +21,9 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from pipeline import cache
 from pipeline.errors import DeviceError
 from pipeline.files import cache_folder
-from pipeline.runtime import cache
 
 PLATFORM = "Portable Computing Language"
 BUNDLED = "3.0-rc2"  # the driver version of the build that pyopencl's `pocl` extra installs

@@ -14,7 +14,8 @@ import pytest
 from interface_kit import cli, finish, model, require_pocl, rows, save, start, wait_for
 from numpy.testing import assert_array_equal
 
-from pipeline.runtime import cache, pocl
+from pipeline import cache
+from pipeline.runtime import pocl
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
@@ -149,7 +150,7 @@ def test_a_stopped_job_keeps_its_finished_lines_and_leaves_no_half_array(folder,
 def test_being_killed_while_saving_a_cache_entry_leaves_none(folder):
     script = """
         import os, pathlib
-        from pipeline.runtime import cache
+        from pipeline import cache
         os.fsync = lambda file: os.kill(os.getpid(), 9)
         cache.write(pathlib.Path("entry.zip"), {"kernel": b"code"})
     """

@@ -9,7 +9,7 @@ import pipeline
 
 PACKAGE = Path(pipeline.__file__).parent
 STAGES = [
-    *("errors", "resources", "files", "progress"),
+    *("errors", "resources", "files", "cache", "progress"),
     *("layers", "description", "graph", "formats", "validation"),
     *("operators", "compiler", "runtime", "api", "tools", "cli"),
     *("__init__", "__main__"),
@@ -44,7 +44,7 @@ def test_no_stage_imports_a_later_one():
 
 @pytest.mark.parametrize(
     "source",
-    ["from pipeline.runtime import cache", "import pyopencl", "from pipeline import load", "def f(): import pipeline"],
+    ["from pipeline.runtime import pocl", "import pyopencl", "from pipeline import load", "def f(): import pipeline"],
 )
 def test_the_check_sees_a_breach(source):
     assert list(breaches("compiler", source))

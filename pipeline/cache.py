@@ -1,4 +1,4 @@
-"""Compiled programs, kept between processes. A cache that is missing, read-only, full or damaged only costs time.
+"""Compiled code, kept between processes. A cache that is missing, read-only, full or damaged only costs time.
 
 An entry is one zip file, so it appears whole or not at all, and every byte read from it has passed a checksum.
 """
