@@ -54,7 +54,7 @@ class Product:
 
     @cached_property
     def is_long(self) -> bool:
-        """Whether one running sum could drift by 1e-4, as it does over many equal terms. It is then made in stretches."""
+        """Whether one running sum could drift by 1e-4, as over many equal terms. It is then made in stretches."""
         return self.depth > 4608
 
     @cached_property
