@@ -81,7 +81,7 @@ KINDS = (
     Function(
         "leaky_relu",
         "x, times slope where it is negative.",
-        "x < 0.0f ? x * slope : x",
+        "at_least_N(x, 0.0f) - slope * at_least_N(-x, 0.0f)",
         lambda x, slope: np.where(x < 0, x * slope, x),
         (_number("slope", 0.01, "The factor for negative values."),),
     ),
@@ -125,7 +125,7 @@ KINDS = (
         lambda x, scale, shift: x * scale + shift,
         (_number("scale", 1.0, "The factor."), _number("shift", 0.0, "Added after scaling.")),
     ),
-    Function("abs", "|x|.", "x < 0.0f ? -x : x", lambda x: np.abs(x)),
+    Function("abs", "|x|.", "magnitude_N(x)", lambda x: np.abs(x)),
     Function("square", "x².", "x * x", lambda x: np.square(x)),
     Function("sqrt", "√x.", "sqrt(x)", lambda x: np.sqrt(x)),
     Function("exp", "e to the x.", "exp_N(x)", lambda x: np.exp(x)),
@@ -139,5 +139,5 @@ KINDS = (
     Binary("div", "x / y.", "x / y", lambda x, y: np.divide(x, y)),
     Binary("maximum", "The larger of x and y.", "larger_N(x, y)", lambda x, y: np.maximum(x, y)),
     Binary("minimum", "The smaller of x and y.", "-larger_N(-x, -y)", lambda x, y: np.minimum(x, y)),
-    Binary("pow", "x to the y.", "pow(x, y)", lambda x, y: np.power(x, y)),
+    Binary("pow", "x to the y.", "power_N(x, y)", lambda x, y: np.power(x, y)),
 )

@@ -33,6 +33,10 @@ class Shuffle(NamedTuple):
     order: tuple[int, ...]
     joined: Shape
 
+    @property
+    def is_reshape(self) -> bool:
+        return self.order == tuple(sorted(self.order))
+
     @classmethod
     def reshape(cls, shape: Shape) -> "Shuffle":
         return cls(shape, tuple(range(len(shape))), shape)
