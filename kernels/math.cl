@@ -20,6 +20,10 @@ INLINE floatN clip_N(floatN x, floatN low, floatN high) {
 INLINE floatN larger_N(floatN x, floatN y) { return {{ each_lane("quick_larger", width, "y") if "ptx" in target.features else "x != x ? x : x > y ? x : y" }}; }
 {% endmacro %}
 
+{% macro magnitude(width, target) %}
+INLINE floatN magnitude_N(floatN x) { return as_floatN(as_uintN(x) & 0x7fffffffu); }
+{% endmacro %}
+
 {% macro blend(width, target) %}
 INLINE floatN blend_N(floatN x, floatN y, float share) { return x * (1.0f - share) + y * share; }
 {% endmacro %}
@@ -92,6 +96,21 @@ INLINE floatN log_N(floatN x) {
 }
 {% endmacro %}
 
+{% macro power(width, target) %}
+INLINE floatN power_N(floatN x, floatN y) {
+{% if target.is_cpu %}
+    // Adding and taking away 2²³ rounds a size below it to a whole number; every larger one is whole.
+    const floatN size = magnitude_N(y), half_size = 0.5f * size, positive = exp_N(y * log_N(magnitude_N(x)));
+    const floatN for_negative = size < 0x1p23f && size + 0x1p23f - 0x1p23f != size ? (floatN)(NAN)
+        : half_size < 0x1p23f && half_size + 0x1p23f - 0x1p23f != half_size ? -positive : positive;
+    const floatN result = y == 0.0f || x == 1.0f ? (floatN)(1.0f) : x < 0.0f ? for_negative : positive;
+{% else %}
+    const floatN result = pow(x, y);
+{% endif %}
+    return x != x || y != y ? x + y : result;
+}
+{% endmacro %}
+
 {% macro sigmoid(width, target) %}
 INLINE floatN sigmoid_N(floatN x) { return inverse_N(1.0f + exp_N(-x)); }
 {% endmacro %}
@@ -106,7 +125,7 @@ INLINE floatN tanh_N(floatN x) {
 {# The normal distribution's mass beyond |x|: a least-squares fit, with a relative error of 7e-7. #}
 {% macro normal_tail(width, target) %}
 INLINE floatN normal_tail_N(floatN x) {
-    const floatN t = inverse_N(1.0f + 0.265f * as_floatN(as_uintN(x) & 0x7fffffffu));
+    const floatN t = inverse_N(1.0f + 0.265f * magnitude_N(x));
     return exp_N(-0.5f * x * x) * t * ({{ polynomial("t", [0.105599242, 0.107845128, 0.0829017092, 0.142612945, -0.0665314494, 0.195393224, -0.0678211241]) }});
 }
 {% endmacro %}

@@ -25,7 +25,8 @@ class Destinations:
         place = self._returned.get(node.name)
         if place and place.axes == own.axes and (own.dtype == "f32" or node.kind != "batch_norm"):
             return place
-        if join := self._joined_by.get(node.name):
+        reshapes = "shuffle" in node.params and node.params["shuffle"].is_reshape  # it needs an unbroken output
+        if not reshapes and (join := self._joined_by.get(node.name)):
             shapes = [self._graph.shapes[name] for name in join.inputs]
             place = slices(self._whole(join), join.params["axis"], shapes)[join.inputs.index(node.name)]
             if (place.dtype, place.layout) == (own.dtype, own.layout) and place.stride(own.order[-1]) in (0, 1):

@@ -60,7 +60,11 @@ def form_for(node: Node, shape: Shape, target: Target, like: Tensor | None = Non
 
 def result_form(node: Node, main: Tensor | None, target: Target) -> Form:
     form = form_for(node, node.shape, target, main)
-    if "shuffle" in node.params and (main is None or len(main.shape) != len(node.shape)) and len(node.shape) != 4:
+    if (
+        "shuffle" in node.params
+        and main
+        and (node.params["shuffle"].is_reshape or len(node.shape) not in (len(main.shape), 4))
+    ):
         form = Form(form.dtype, tuple(range(len(node.shape))))
     if form.block and main is not None and 1 < node.params.get("groups", 1) != main.shape[1]:
         form = Form(form.dtype, form.order)
@@ -71,7 +75,8 @@ def conversion(node: Node, x: Tensor, target: Target) -> Form | None:
     """The form that this input of the node must be given, unless it will do as it is."""
     rank = len(x.shape)
     if "shuffle" in node.params:
-        return None if x.try_reshape(node.params["shuffle"].split) else Form(x.dtype, tuple(range(rank)))
+        shuffle = node.params["shuffle"]
+        return None if shuffle.is_reshape or x.try_reshape(shuffle.split) else Form(x.dtype, tuple(range(rank)))
     form = form_for(node, x.shape, target, x)
     if node.kind == "slice":
         return None if x.is_plain else Form(x.dtype, form.order)

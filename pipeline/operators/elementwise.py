@@ -1,6 +1,7 @@
 """The element-wise kernel. With no steps it is the strided copy that converts, permutes, slices and joins."""
 
 import math
+from collections.abc import Sequence
 
 from pipeline.errors import ModelError
 from pipeline.layers.kind import show
@@ -42,28 +43,49 @@ def apply(draft: Draft, source: Tensor, epilogue: Epilogue, method: str = "eleme
     target, output = draft.target, epilogue.output
     in_place = epilogue.in_place(source)
     source, epilogue = _as_matrices(source, epilogue)
-    rows, length = source.shape
+    length = source.shape[-1]
     width = vector_width(target, length, output.dtype)
-    extent = (rows, divide_up(length, width))
-    choice = draft.choose(item_choices(target, method, divide_up(draft.output.size, width)))
-    # A transposing copy takes narrow tiles, so that each line it fetches is used up by the next few rows.
-    transposes = any(abs(tensor.stride(1)) > 2 for tensor in (source, *epilogue.tensors()))
-    tile = tile_items(target, extent, math.prod(choice.tile), widest=8 if transposes else 0)
     writer = BodyWriter(target)
-    values = {"source": writer.bind("source", source, 1, width), "epilogue": epilogue.bind(writer, 1, width)}
-    draft.launches.append(writer.write("elementwise.cl", extent, tile, values, in_place=in_place))
+    if turns := len(source.shape) == 3:
+        tall = vector_width(target, source.shape[1], source.dtype)
+        reader, rows = writer.bind("source", source, 1, tall), source.shape[0] * divide_up(source.shape[1], tall)
+    else:
+        reader, rows = writer.bind("source", source, 1, width), source.shape[0]
+    extent = (rows, divide_up(length, width))
+    choice = draft.choose(
+        item_choices(target, method, divide_up(draft.output.size, width * (reader.width if turns else 1)))
+    )
+    # Where reads and writes run in different directions, narrow tiles use up each line of the cache while it is there.
+    crosses = any(abs(tensor.stride(-1)) > 2 for tensor in (source, *epilogue.tensors()))
+    tile = tile_items(target, extent, math.prod(choice.tile), reader.width if turns else 1, widest=8 if crosses else 0)
+    if turns and target.is_cpu:  # long stretches of both tensors, which the hardware can prefetch
+        across = min(extent[1], 64)
+        tile = (min(tile[0] * tile[1], 512) // across + 1, across)
+    values = {"source": reader, "epilogue": epilogue.bind(writer, len(source.shape) - 1, width)}
+    template = "transpose.cl" if turns else "elementwise.cl"
+    draft.launches.append(writer.write(template, extent, tile, values, in_place=in_place))
 
 
 def _as_matrices(source: Tensor, epilogue: Epilogue) -> tuple[Tensor, Epilogue]:
-    """[rows, columns] in the output's memory order, with the longest columns that are evenly spaced in every tensor."""
+    """[rows, columns] in the output's memory order, with the longest columns that are evenly spaced in every tensor.
+
+    If the source has its neighbours along other axes than the columns, those become a middle axis.
+    """
     tensors = (source, *epilogue.tensors())
     digits = tuple(mode.size for axis in epilogue.output.axes for mode in axis)
     shape = digits if digits and all(tensor.try_reshape(digits) for tensor in tensors) else source.shape
-    order = epilogue.output.reshape(*shape).order
+    order, split = epilogue.output.reshape(*shape).order, source.reshape(*shape)
 
-    def matrix(tensor: Tensor, cut: int) -> Tensor:
-        return tensor.reshape(*shape).merge(order[:cut], order[cut:])
+    def is_even(tensor: Tensor, axes: Sequence[int]) -> bool:
+        return len(tensor.reshape(*shape).merge(axes).axes[0]) <= 1
 
     cuts = range(len(order))
-    cut = next((cut for cut in cuts if all(len(matrix(tensor, cut).axes[1]) <= 1 for tensor in tensors)), cuts[-1])
-    return matrix(source, cut), epilogue.view(lambda tensor: matrix(tensor, cut))
+    cut = next((cut for cut in cuts if all(is_even(tensor, order[cut:]) for tensor in tensors)), cuts[-1])
+    outer, columns = order[:cut], order[cut:]
+    middle = [axis for axis in outer if split.stride(axis) == 1 and is_even(source, [axis])][:1]
+    for axis in reversed(split.order) if middle else ():
+        if axis in outer and axis not in middle and is_even(source, [axis, *middle]):
+            middle.insert(0, axis)
+    turns = middle and split.merge(columns).stride(0) not in (0, 1)
+    groups = ([axis for axis in outer if axis not in middle], middle, columns) if turns else (outer, columns)
+    return split.merge(*groups), epilogue.view(lambda tensor: tensor.reshape(*shape).merge(*groups))

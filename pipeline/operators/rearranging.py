@@ -50,9 +50,10 @@ def slices(whole: Tensor, axis: int, shapes: Sequence[Shape]) -> list[Tensor]:
 
 
 def configure_shuffle(draft: Draft) -> None:
-    """The input has a view of the split shape, or the lowering would have converted it."""
-    split, order, _ = draft.node.params["shuffle"]
-    source = draft.inputs[0].reshape(*split).permute(*order)
+    """The lowering has seen to it that the views used here exist."""
+    shuffle, source = draft.node.params["shuffle"], draft.inputs[0]
+    if not shuffle.is_reshape:
+        source = source.reshape(*shuffle.split).permute(*shuffle.order)
     copy(draft, source, draft.output.reshape(*source.shape))
 
 

@@ -80,6 +80,8 @@ def _parts(draft: Draft, x: Tensor) -> int:
     target, (rows, length) = draft.target, x.shape
     workers = target.units * (64 if target.is_cpu else 256)
     wanted = min(workers // rows, length // (1024 if target.is_cpu else 128), 256)
+    if target.is_cpu and abs(x.stride(1)) > target.vector_width:  # neighbouring rows then share a part in the cache
+        wanted = max(wanted, min(length * abs(x.stride(1)) // 2**13, length // 32))
     fits = (parts for parts in range(wanted, 3, -1) if length % parts == 0)
     return next((parts for parts in fits if x.try_reshape((rows, parts, length // parts))), 1)
 
