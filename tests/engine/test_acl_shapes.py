@@ -50,19 +50,27 @@ def batches(rows):
     yield batch
 
 
-@pytest.mark.parametrize("rows", list(batches(ROWS)))
-def test_every_row_by_direct_and_by_im2col(rows):
-    def network(method):
-        layers = [{row["op"]: row["args"] | ({"method": method} if row["op"] == "conv" else {})} for row in rows]
-        return Network(side_by_side([([row["input"]], [layer]) for row, layer in zip(rows, layers, strict=True)]))
+def network_of(rows, method):
+    layers = [{row["op"]: row["args"] | ({"method": method} if row["op"] == "conv" else {})} for row in rows]
+    return Network(side_by_side([([row["input"]], [layer]) for row, layer in zip(rows, layers, strict=True)]))
 
-    expected = network("direct").expected
-    assert all(
-        list(y.shape) == row.get("output", list(y.shape)) for row, y in zip(rows, expected.values(), strict=True)
-    )
-    # A depthwise layer has a kernel of its own, which is used when no method is named.
-    depthwise = any(row["args"].get("groups") == row["input"][1] > 1 for row in rows)
-    for method in ["direct", "im2col", *["auto"] * depthwise]:
-        results = network(method).run_once()
+
+def is_depthwise(row):
+    return row["args"].get("groups") == row["input"][1] == row["args"].get("out")
+
+
+# A depthwise layer also has a kernel of its own, which is used when no method is named.
+RUNS = [
+    *((rows, ["direct", "im2col"]) for rows in batches(row for row in ROWS if not is_depthwise(row))),
+    *((rows, ["direct", "im2col", "auto"]) for rows in batches(filter(is_depthwise, ROWS))),
+]
+
+
+@pytest.mark.parametrize(("rows", "methods"), RUNS)
+def test_every_row_by_every_method(rows, methods):
+    expected = network_of(rows, "direct").expected
+    for method in methods:
+        results = network_of(rows, method).run_once()
         for row, (name, reference) in zip(rows, expected.items(), strict=True):
+            assert results[name].shape == tuple(row.get("output", reference.shape))
             assert relative_error(results[name], reference) <= PROMISE, f"{row} by {method}"

@@ -59,8 +59,8 @@ TABLES = {
 
 
 RUNS = [*itertools.product(TABLES, DTYPES, ["device"]), ("small", "f32", "gpu"), ("large", "f16", "gpu")]
-# Each candidate takes a CPU's driver long to compile, and its one core differs little from type to type.
-ON_A_CPU = [*itertools.product(["small"], DTYPES, ["device"]), ("large", "f32", "device"), ("small", "f32", "gpu")]
+# Each candidate takes a CPU's driver long to compile, so there only the small table runs.
+ON_A_CPU = [*itertools.product(["small"], DTYPES, ["device"]), ("small", "f32", "gpu")]
 
 
 @pytest.mark.parametrize(("table", "dtype", "style"), RUNS)

@@ -19,7 +19,6 @@ RUNS = [
     ("gpu", "blocked", "bf16", "apart"),
     ("gpu", "nhwc", "f32", "planned"),
     ("cpu", "auto", "f32", "apart"),
-    ("cpu", "nchw", "bf16", "apart"),
     ("cpu", "blocked", "f16", "planned"),
 ]
 

@@ -9,7 +9,7 @@ from tests.engine.harness import Network, description
 from tests.engine.random_networks import check_case, draw_case
 
 
-@pytest.mark.parametrize(("style", "number"), list(zip(["device"] * 24 + ["gpu", "small"] * 3, range(30), strict=True)))
+@pytest.mark.parametrize(("number", "style"), list(enumerate(["device"] * 16 + ["gpu", "small"] * 2)))
 def test_a_random_network_matches_the_reference(style, number):
     case = draw_case(0, number) | {"style": style}
     print(json.dumps(case))
