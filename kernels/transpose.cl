@@ -20,7 +20,8 @@
         #pragma unroll
         for (int i = 0; i < {{ tall }}; i++) PREFETCH(result + {{ output.index("n", next[0] + " + i", next[1]) }});
   {% endif %}
-  {% set butterflies = target.is_cpu and tall == wide %}
+  {# Oclgrind crashes on these shuffles when it looks for unset values, so the path that it checks has none. #}
+  {% set butterflies = target.is_cpu and "clang" in target.features and tall == wide %}
   {% if butterflies %}
         // Taking the even lanes apart from the odd ones, once for each bit of the width, turns the block.
         #pragma unroll
