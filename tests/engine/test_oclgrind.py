@@ -10,7 +10,7 @@ import pytest
 from pipeline.resources import KERNELS
 from tests.engine.checked_kernels import LOCAL_BYTES, MAX_GROUP, ROWS, lower
 
-FOR_TENSOR_CORES = {"gemm_mma", "gemm_wgmma"}
+FOR_TENSOR_CORES = {"gemm_interleave", "gemm_mma", "gemm_wgmma"}
 # Oclgrind cannot follow unset values through the `freeze` instructions that the optimiser adds.
 DEVICE = ["--build-options", "-cl-opt-disable", "--max-wgsize", str(MAX_GROUP), "--local-mem-size", str(LOCAL_BYTES)]
 RUNS = [
