@@ -35,14 +35,21 @@ INLINE void mma_{{ type }}(float *sums, uint4 a, uint2 b) {
 }
 {% endfor %}
 
+// To save registers, the assembler puts each load just before its use, and so waits for each in turn. It cannot move
+// them across a fence.
+INLINE void loads_first(void) { asm volatile("fence.acq_rel.cta;" ::: "memory"); }
 INLINE void prefetch_line(global const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
 
-// Copies of 16 bytes that pass by the registers. With a `size` of 0 they write zeros.
-INLINE void copy_async(uint to, global const void *from, uint size) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(size) : "memory");
+{% if "resident" in target.features %}
+// The compiler would work out every body's addresses before the resident kernel's loop, and spill them.
+INLINE uint fresh_local_id(void) {
+    uint id;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
+    return id % {{ target.group }};
 }
-INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-#define AWAIT_COPIES(left) asm volatile("cp.async.wait_group " #left ";" ::: "memory")
+#undef get_local_id
+#define get_local_id(axis) fresh_local_id()
+{% endif %}
 
 // A counter through which work-groups publish what they wrote.
 INLINE void publish(volatile global uint *counter) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory"); }
@@ -68,7 +75,28 @@ INLINE uint4 read_now(global const uint4 *address) {
 }
 {% if "wgmma" in target.features %}
 
-INLINE void show_to_tensor_cores(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Copies of 16 bytes that pass by the registers. With a `size` of 0 they write zeros.
+INLINE void copy_async(uint wanted, uint to, global const void *from, uint size) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0; @wanted cp.async.cg.shared.global [%0], [%1], 16, %2; }"
+        :: "r"(to), "l"(from), "r"(size), "r"(wanted) : "memory");
+}
+INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define AWAIT_COPIES(left) asm volatile("cp.async.wait_group " #left ";" ::: "memory")
+
+// The copy engine, and the signals in local memory that flip when a copy has arrived.
+INLINE void new_signal(uint signal) { asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(signal) : "memory"); }
+INLINE void copy_bulk(uint to, global const void *from, uint size, uint signal) {
+    asm volatile("//@ mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+        "//@ cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+        :: "r"(to), "l"(from), "r"(size), "r"(signal) : "memory");
+}
+INLINE void await_signal(uint signal, uint flips) {
+    asm volatile("//@ { .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }"
+        :: "r"(signal), "r"(flips) : "memory");
+}
+
+// Ordinary writes to local memory must be shown to the copy engine and to warp-group products.
+INLINE void show_writes(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 INLINE void open_products(void) { asm volatile("//@ wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void close_products(void) { asm volatile("//@ wgmma.commit_group.sync.aligned;" ::: "memory"); }
 #define AWAIT_PRODUCTS(left) asm volatile("//@ wgmma.wait_group.sync.aligned " #left ";" ::: "memory")

@@ -10,6 +10,23 @@
 {% macro combine(sweep, a, b, width) %}
 {{ "%s + %s" % (a, b) if sweep.combine == "sum" else "larger_%d(%s, %s)" % (width, a, b) }}
 {%- endmacro %}
+{% macro add_term(sweep, neutral, total) %}
+                    const {{ floats }} position = (float)k + lanes;
+                    {{ floats }} term = {{ sweep.term }};
+  {% if along and x.vectors.tail %}
+                    term = lanes < (float)({{ x.shape[1] }} - k) ? term : {{ neutral }};
+  {% endif %}
+                    {{ total }} = {{ combine(sweep, total, "term", width) }};
+{%- endmacro %}
+{% macro exchange(reach) %}
+({{ shared }})({% for i in range(shared_width) %}warp_exchange({{ lane("merged", i, shared_width) }}, {{ reach }}){{ ", " if not loop.last }}{% endfor %})
+{%- endmacro %}
+{# A GPU's work-item keeps a short share of a row in its registers. #}
+{% set share = -(-steps // team) %}
+{% set holds = not target.is_cpu and share * width <= 64 %}
+{% set early = not collapses and "resident" in target.features and share * width * epilogue.tensors | length <= 64 %}
+{% set gap = 1 if along else teams %}
+{% set exists = "k < %d" % x.shape[1] if steps % team else "true" %}
 {{ body }} {
     const {{ floats }} length = {{ literal(x.shape[1]) }}, eps = {{ eps }};
     const {{ floats }} lanes = ({{ floats }})({% for i in range(width) %}{{ i if along else 0 }}.0f{{ ", " if not loop.last }}{% endfor %});
@@ -23,32 +40,61 @@
         const int slot = row + id {{ "/ %d" % team if along else "%% %d" % teams }};
 {% endif %}
         const int r = min(slot, row_end - 1) * {{ 1 if along else width }};
+{% if holds %}
+        {{ floats }} held[{{ share }}];
+        #pragma unroll
+        for (int i = 0; i < {{ share }}; i++) held[i] = {{ x.load("r", "min(member + i * %d, %d) * %d" % (team, steps - 1, step)) }};
+  {% if early %}
+        $Operands operands[{{ share }}];
+        #pragma unroll
+        for (int i = 0; i < {{ share }}; i++) operands[i] = $operands({{ arguments }}, r, min(member + i * {{ team }}, {{ steps - 1 }}) * {{ step }});
+  {% endif %}
+{% endif %}
 {% for sweep in sweeps %}
   {% set neutral = "(%s)(%s)" % (floats, "0.0f" if sweep.combine == "sum" else "-INFINITY") %}
         {{ floats }} {{ sweep.name }};
         {
-            // Summing in blocks keeps the rounding error of a long row small.
             {{ floats }} total = {{ neutral }};
+  {% if holds %}
+            #pragma unroll
+            for (int i = 0; i < {{ share }}; i++) {
+                const int k = (member + i * {{ team }}) * {{ step }};
+                if ({{ exists }}) {
+                    const {{ floats }} x = held[i];
+{{ add_term(sweep, neutral, "total") }}
+                }
+            }
+  {% else %}
+            // Summing in blocks keeps the rounding error of a long row small.
             for (int block = member; block < {{ steps }}; block += {{ 512 * team }}) {
                 {{ floats }} part = {{ neutral }};
                 #pragma unroll 4
                 for (int i = block; i < min(block + {{ 512 * team }}, {{ steps }}); i += {{ team }}) {
                     const int k = i * {{ step }};
-                    const {{ floats }} x = {{ x.load("r", "k") }}, position = (float)k + lanes;
-                    {{ floats }} term = {{ sweep.term }};
-  {% if along and x.vectors.tail %}
-                    term = lanes < (float)({{ x.shape[1] }} - k) ? term : {{ neutral }};
-  {% endif %}
-                    part = {{ combine(sweep, "part", "term", width) }};
+                    const {{ floats }} x = {{ x.load("r", "k") }};
+{{ add_term(sweep, neutral, "part") }}
                 }
                 total = {{ combine(sweep, "total", "part", width) }};
             }
+  {% endif %}
             {{ shared }} merged = {{ "across_%s_%d(total)" % (sweep.combine, width) if along and width > 1 else "total" }};
-  {% if team > 1 and along and team <= 32 and "ptx" in target.features %}
+  {% if "ptx" in target.features %}
+    {# First among the members in one warp, then among the warps. #}
+    {% set together = [team, [32 // gap, 1] | max] | min %}
             #pragma unroll
-            for (int reach = {{ team // 2 }}; reach > 0; reach /= 2) merged = {{ combine(sweep, "merged", "warp_exchange(merged, reach)", 1) }};
+            for (int reach = {{ gap }}; reach < {{ gap * together }}; reach *= 2) merged = {{ combine(sweep, "merged", exchange("reach"), shared_width) }};
+    {% if together < team %}
+            local {{ shared }} *mine = (local {{ shared }} *)scratch + id, *first = mine - member * {{ gap }};
+            *mine = merged;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            merged = *first;
+            #pragma unroll
+            for (int i = {{ together }}; i < {{ team }}; i += {{ together }}) merged = {{ combine(sweep, "merged", "first[i * %d]" % gap, shared_width) }};
+      {% if not loop.last %}
+            barrier(CLK_LOCAL_MEM_FENCE);
+      {% endif %}
+    {% endif %}
   {% elif team > 1 %}
-    {% set gap = 1 if along else teams %}
             local {{ shared }} *mine = (local {{ shared }} *)scratch + id;
             *mine = merged;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -67,6 +113,15 @@
         if (slot < row_end && member == 0) {
             const {{ shared }} value = $finish({{ arguments }}, {{ lane(result, 0, width) if along else result }}, r, 0);
             {{ epilogue.output.store("value", "r", 0) }};
+        }
+{% elif holds %}
+        #pragma unroll
+        for (int i = 0; i < {{ share }}; i++) {
+            const int k = (member + i * {{ team }}) * {{ step }};
+            if (slot < row_end && {{ exists }}) {
+                const {{ floats }} x = held[i], value = $apply({{ result }}, {{ "operands[i]" if early else "$operands(%s, r, k)" % arguments }});
+                {{ epilogue.output.store("value", "r", "k") }};
+            }
         }
 {% else %}
         if (slot < row_end)

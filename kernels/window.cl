@@ -22,12 +22,20 @@ INLINE int $counted(int start, int cells, int gap, int low, int high) {
 $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{ -window.pad[axis] if count_pad else 0 }}, {{ size + window.pad[axis + 2] if count_pad else size }})
 {%- endmacro %}
 {% endif %}
+{% macro exists(at) %}inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside }}{% endmacro %}
+{% macro read(at) %}{{ exists(at) }} ? {{ x.read("n", "c", "h", "left + %d" % at) }} : ({{ vector(x.scalar, x.width) }})(0){% endmacro %}
 {% macro load(at) %}
-inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside }} ? {{ x.load("n", "c", "h", "left + %d" % at) }} : {{ neutral }}
+{% set value = x.widen("held%d[down]" % at if holds else read(at)) %}
+{{ "%s ? %s : %s" % (exists(at), value, neutral) if operation == "max" else value }}
 {%- endmacro %}
+{% macro weight(tap) %}{{ "held_weights[%s]" % tap if holds else weights.load("c", tap) }}{% endmacro %}
+{% set line %}
+            const int h = top + down * {{ window.dilation[0] }};
+            const bool inside = (uint)h < {{ height }};
+{%- endset %}
 {% set bands = -(-lines // tall) %}
 {% set reads = (tall - 1) * window.stride[0] + window.kernel[0] %}
-{% set unrolled = not target.is_cpu and (window.taps <= 9 or window.taps * run * tall * x.width <= 400) %}
+{% set unrolled = holds or not target.is_cpu and (window.taps <= 9 or window.taps * run * tall * x.width <= 400) %}
 {{ body }} {
 {% call each("r", "v", target, tile) %}
         const int c = v * {{ x.width }}, first = (uint)r % {{ runs }} * {{ run }};
@@ -36,11 +44,30 @@ inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside 
         {{ floats }} totals[{{ tall }}][{{ run }}];
         #pragma unroll
         for (int i = 0; i < {{ tall * run }}; i++) totals[i / {{ run }}][i % {{ run }}] = {{ neutral }};
+  {% if holds %}
+        // With no other work to hide it, the wait for memory should happen once.
+    {% for at, _ in readers %}
+        {{ vector(x.scalar, x.width) }} held{{ at }}[{{ reads }}];
+    {% endfor %}
+        #pragma unroll
+        for (int down = 0; down < {{ reads }}; down++) {
+{{ line }}
+    {% for at, _ in readers %}
+            held{{ at }}[down] = {{ read(at) }};
+    {% endfor %}
+        }
+    {% if weights %}
+        {{ floats }} held_weights[{{ window.taps }}];
+        #pragma unroll
+        for (int tap = 0; tap < {{ window.taps }}; tap++) held_weights[tap] = {{ weights.load("c", "tap") }};
+    {% endif %}
+        const $Operands first_operands = $operands({{ arguments }}, n, c, line, first);  // the others share its bias
+        loads_first();
+  {% endif %}
 
         #pragma unroll {{ reads if unrolled else 1 }}
         for (int down = 0; down < {{ reads }}; down++) {
-            const int h = top + down * {{ window.dilation[0] }};
-            const bool inside = (uint)h < {{ height }};
+{{ line }}
   {% if not unrolled %}
             if (!inside) continue;
   {% endif %}
@@ -63,7 +90,7 @@ inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside 
                 const int i = down - l * {{ window.stride[0] }};  // the window's line that meets this one
                 if ((uint)i >= {{ window.kernel[0] }}) continue;
     {% for j in range(window.kernel[1] if weights else 0) %}
-                const {{ floats }} weight{{ j }} = {{ weights.load("c", "i * %d + %d" % (window.kernel[1], j)) }};
+                const {{ floats }} weight{{ j }} = {{ weight("i * %d + %d" % (window.kernel[1], j)) }};
     {% endfor %}
     {% for at, outputs in readers %}
                 cell = {{ load(at) if target.is_cpu else "cell%d" % at }};
@@ -75,18 +102,18 @@ inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside 
   {% endif %}
         }
 
-  {% set exists = ["first + i < %d" % across] * (across % run > 0) + ["line + l < %d" % lines] * (lines % tall > 0) %}
+  {% set wanted = ["first + i < %d" % across] * (across % run > 0) + ["line + l < %d" % lines] * (lines % tall > 0) %}
   {% for phase in ("finish", "store") %}
         #pragma unroll
         for (int both = 0; both < {{ tall * run }}; both++) {
             const int l = both / {{ run }}, i = both % {{ run }};
     {% if phase == "store" %}
-            {{ "if (%s) " % exists | join(" && ") if exists }}{{ epilogue.output.store("totals[l][i]", "n", "c", "line + l", "first + i") }};
+            {{ "if (%s) " % wanted | join(" && ") if wanted }}{{ epilogue.output.store("totals[l][i]", "n", "c", "line + l", "first + i") }};
     {% else %}
       {% if operation == "average" %}
             totals[l][i] *= 1.0f / ({{ counted("top + l * %d" % window.stride[0], 0, height) }} * {{ counted("left + i * %d" % window.stride[1], 1, width) }});
       {% endif %}
-            {{ "if (%s) " % exists | join(" && ") if exists }}totals[l][i] = $finish({{ arguments }}, totals[l][i], n, c, line + l, first + i);
+            {{ "if (%s) " % wanted | join(" && ") if wanted }}totals[l][i] = {{ "both == 0 ? $apply(totals[0][0], first_operands) : " if holds }}$finish({{ arguments }}, totals[l][i], n, c, line + l, first + i);
     {% endif %}
         }
   {% endfor %}

@@ -5,13 +5,23 @@
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
 
-// A lane's 16 bytes of a row, from depth k on, in the type that is multiplied.
-INLINE uint4 $fragment({{ parameters }}, int group, $Row place, uint k) {
+// The run and the place in it of a depth, given as a multiple of {{ span }} and a lane's own rest. Where runs are whole
+// multiples too, all lanes are in one run, and much of the arithmetic is done once, or by the compiler.
+INLINE uint2 $split(uint depth, uint rest) {
+{% if padded_run % span == 0 %}
+    return (uint2)(depth / {{ padded_run }}, depth % {{ padded_run }} + rest);
+{% else %}
+    return (uint2)((depth + rest) / {{ padded_run }}, (depth + rest) % {{ padded_run }});
+{% endif %}
+}
+
+// A lane's 16 bytes of a row, in the type that is multiplied.
+INLINE uint4 $fragment({{ parameters }}, int group, $Row place, uint2 at) {
 {% if converts %}
-    const {{ vector("float", width) }} values = $fetch({{ arguments }}, group, place, k / {{ padded_run }}, k % {{ padded_run }});
+    const {{ vector("float", width) }} values = $fetch({{ arguments }}, group, place, at.x, at.y);
     return as_uint4({{ "values" if type == "tf32" else "narrow_%s_8(values)" % type }});
 {% else %}
-    return as_uint4($fetch_bits({{ arguments }}, group, place, k / {{ padded_run }}, k % {{ padded_run }}));
+    return as_uint4($fetch_bits({{ arguments }}, group, place, at.x, at.y));
 {% endif %}
 }
 

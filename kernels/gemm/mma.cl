@@ -1,11 +1,14 @@
 {# Tensor cores fed straight from memory: no staging and no barrier, for products that are small or shallow.
-   The warps of a work-group lie `down` the rows, `across` the columns and, to split a long sum, `deep`. #}
+   The warps of a work-group lie `down` the rows, `across` the columns and, to split a long sum, `deep`:
+   those take the steps of the sum in turns. #}
+{% set span = 4 * width * deep %}
+{% set turns = -(-steps // deep) %}
 {% include "gemm/fragments.cl" %}
 {% set count = blocks * slices %}
-INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4 *packed, int first) {
+INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4 *packed, int first, int warp_deep) {
     #pragma unroll
     for (int i = 0; i < {{ batch * slices }}; i++) {
-        const int step = first + i / {{ slices }};
+        const int step = (first + i / {{ slices }}) * {{ deep }} + warp_deep;
         b[i / {{ slices }}][i % {{ slices }}] = {{ "read_now" if awaits else "*" }}(packed + ({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + i % {{ slices }}) * 32);
     }
 }
@@ -25,7 +28,7 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
         for (int i = 0; i < {{ 2 * blocks }}; i++) places[i] = $locate(min(m + 8 * i, row_end - 1));
         // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
         uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
-        $load_weights(b, packed, warp_deep * {{ batch }});
+        $load_weights(b, packed, 0, warp_deep);
 {% if awaits %}
         await_inputs(scratch);
 {% endif %}
@@ -40,13 +43,16 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
         #pragma unroll
         for (int i = 0; i < {{ 4 * count }}; i++) sums[i] = 0.0f;
 
-        #pragma unroll 1
-        for (int first = warp_deep * {{ batch }}; first < {{ steps }}; first += {{ deep * batch }}) {
+        #pragma unroll {{ 3 if turns <= 3 * batch else 1 }}
+        for (int first = 0; first < {{ turns }}; first += {{ batch }}) {
             #pragma unroll
             for (int s = 0; s < {{ batch }}; s++) {
                 #pragma unroll
-                for (int i = 0; i < {{ 2 * blocks }}; i++) a[s][i] = $fragment({{ arguments }}, group, places[i], ((first + s) * 4 + lane % 4) * {{ width }});
+                for (int i = 0; i < {{ 2 * blocks }}; i++) a[s][i] = $fragment({{ arguments }}, group, places[i], $split((first + s) * {{ span }}, (warp_deep * 4 + lane % 4) * {{ width }}));
             }
+{% if batch > 1 and not crowded %}
+            loads_first();
+{% endif %}
             #pragma unroll
             for (int i = 0; i < {{ batch * count }}; i++) {
                 const int s = i / {{ count }}, block = i % {{ count }} / {{ slices }};
@@ -69,11 +75,7 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
                 mma_{{ type }}(mine, a1, weight.hi);
 {% endif %}
             }
-{% if steps > deep * batch %}
-            if (first + {{ deep * batch }} < {{ steps }}) $load_weights(b, packed, first + {{ deep * batch }});
-{% else %}
-            break;
-{% endif %}
+            if (first + {{ batch }} < {{ turns }}) $load_weights(b, packed, first + {{ batch }}, warp_deep);
         }
 
 {% if deep > 1 %}

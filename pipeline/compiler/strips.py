@@ -12,9 +12,11 @@ from itertools import pairwise, product
 from pipeline.graph.graph import Node
 from pipeline.layers.kind import Shape
 from pipeline.operators.chain import lines_read
+from pipeline.operators.gemm.product import FEW_CHANNELS
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import ITEM_BYTES, divide_up, round_up
 
+MOST_CROWD = 3
 _CPU_SCRATCH = 448 * 1024  # leaves room in a second-level cache for the weights
 
 
@@ -66,6 +68,16 @@ class Cut:
             for node, lines, slab in links
         )
 
+    @property
+    def crowd(self) -> int:
+        """How many of a GPU's work-groups share a unit."""
+        if "resident" in self.target.features or "wgmma" not in self.target.features:
+            return 2
+        return max(
+            2,
+            min(MOST_CROWD, self.target.local_bytes // (self.scratch + 2048), divide_up(self.tiles, self.target.units)),
+        )
+
     @cached_property
     def cycles(self) -> float:
         target, busy = self.target, 0.0
@@ -79,7 +91,9 @@ class Cut:
                 + _moving(self.source, self.nodes[0], target)
                 + _moving(None, self.nodes[-1], target)
             )
-        waiting = 700 * len(self.nodes) / min(waves, 1 if "resident" in target.features else 2)
+        if self.source[1] <= FEW_CHANNELS and "resident" not in target.features:
+            busy *= 2  # alone, a first layer has quicker ways to gather its rows
+        waiting = 2000 * len(self.nodes) / min(waves, 1 if "resident" in target.features else self.crowd)
         moving = _moving(self.source, self.nodes[0], target) + _moving(None, self.nodes[-1], target)
         return max(waves * (busy + waiting), moving) + _launching(target)
 

@@ -10,6 +10,7 @@ from pipeline.operators import winograd
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, biased
 from pipeline.operators.gemm.cores import core_choices, multiply
+from pipeline.operators.gemm.interleaving import can_interleave, fill, interleaved
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, divide_up
@@ -37,8 +38,11 @@ def configure_convolution(draft: Draft) -> None:
     choice = draft.choose(_choices(draft, product))
     if choice.method == "winograd":
         winograd.configure(draft, weight, epilogue, choice)
-    else:
-        multiply(draft, product, choice)
+        return
+    if choice.method == "interleaved":
+        original, product = product, interleaved(product)
+        fill(draft, original, product)
+    multiply(draft, product, choice)
 
 
 def _choices(draft: Draft, product: Product) -> list[Choice]:
@@ -48,12 +52,14 @@ def _choices(draft: Draft, product: Product) -> list[Choice]:
             return found
         raise ModelError(f"{draft.node.layers[0]} is too large for winograd: try a smaller batch or another method")
     direct = core_choices(draft, product, "direct" if method == "auto" else method)
-    if (
-        method != "auto"
-        or draft.strip
-        or "ptx" in draft.target.features
-        or not suits_winograd(product.window, product.groups)
-    ):
+    if method != "auto" or draft.strip:
+        return direct
+    if "ptx" in draft.target.features:
+        copied = core_choices(draft, interleaved(product), "interleaved")[:8] if can_interleave(product) else []
+        overlaps = product.window.taps > 4 * product.window.stride[0] * product.window.stride[1]
+        pays = overlaps and "resident" not in draft.target.features
+        return [*copied, *direct] if pays else [*direct[:4], *copied, *direct[4:]]
+    if not suits_winograd(product.window, product.groups):
         return direct
     fast = [choice for choice in winograd.choices(draft) if winograd.cost(draft, choice.tile[0]) < 1.3]
     return [*fast, *direct] if fast and winograd.cost(draft, fast[0].tile[0]) < 0.9 else [*direct, *fast]

@@ -135,9 +135,11 @@ def _choices(draft: Draft, rows: int, steps: int, along: int) -> list[Choice]:
     target = draft.target
 
     def cost(team: int) -> float:
-        waves = max(1, rows * team / (4 * target.group * target.units))
+        at_once = target.group * target.units * (1 if "resident" in target.features else 4)
+        waves, share = max(1, rows * team / at_once), divide_up(steps, team)
         scattered = (team if along else min(rows, target.group // team) * 2) < 4 <= (steps if along else rows)
-        return waves * (divide_up(steps, team) * (2 if scattered else 1) + 0.7 * math.log2(team) + 2)
+        reading = share * (2 if scattered else 1) * (1 if share <= 8 else 1.5)  # a short share stays in registers
+        return waves * (reading + 0.5 * math.log2(team) + 2 + 2 * (team > 32 or not along))
 
     teams = sorted((2**power for power in range(target.group.bit_length())), key=cost)
     return [Choice("sweep", "", (team,), target.group) for team in teams[:4]]

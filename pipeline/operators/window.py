@@ -8,7 +8,8 @@ from pipeline.layers.window import Window, planar
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, Step, biased, epilogue_of
 from pipeline.operators.operator import Choice, Draft
-from pipeline.operators.tensor import Tensor, divide_up, round_up
+from pipeline.operators.target import Target
+from pipeline.operators.tensor import ITEM_BYTES, Tensor, divide_up, round_up
 from pipeline.operators.tiling import tile_items, vector_width
 from pipeline.operators.weights import fold, pack, stored
 
@@ -82,11 +83,20 @@ def _slide(
         "operation": operation,
         "run": run,
         "tall": tall,
+        "holds": bool(readers) and _holds_all(target, window, (run, width, tall), x.dtype),
         "runs": runs,
         "readers": sorted(readers.items()),
         "always_inside": range(window.pad[1], x.shape[3] - last_start),
     }
     draft.launches.append(writer.write("window.cl", extent, tile, values, channels=width))
+
+
+def _holds_all(target: Target, window: Window, tile: tuple[int, ...], dtype: str) -> bool:
+    """Whether an item of the resident GPU kernel has the registers for all that it reads."""
+    run, width, tall = tile
+    cells = ((tall - 1) * window.stride[0] + window.kernel[0]) * ((run - 1) * window.stride[1] + window.kernel[1])
+    registers = cells * divide_up(width * ITEM_BYTES[dtype], 4) + (window.taps + run * tall) * width
+    return not target.is_cpu and "resident" in target.features and registers <= 200
 
 
 def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> list[Choice]:
@@ -117,7 +127,11 @@ def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> li
     )
     single = target.is_cpu or draft.strip or not unrolled or window.dilation[0] > 1 or height == 1
     tiles = product(range(1, min(longest, across) + 1), widths, (1,) if single else (1, 2, 4, 7))
-    fitting = (tile for tile in tiles if target.is_cpu or (math.prod(tile) <= 64 and tile[2] <= height))
+    fitting = (
+        tile
+        for tile in tiles
+        if target.is_cpu or (math.prod(tile) <= draft.registers // (4 if draft.strip else 2) and tile[2] <= height)
+    )
     return [
         Choice(operation, "", tile, target.group) for tile in sorted(fitting, key=cost)[: 6 if target.is_cpu else 12]
     ]

@@ -18,8 +18,7 @@ def build(device: Device, source: str) -> cl.Program:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = device.build(source, "-w")
-            if _HIDDEN in source:
-                ptx = bytes(program.binaries[0])
+            if _HIDDEN in source and _HIDDEN.encode() in (ptx := bytes(program.binaries[0])):
                 program = cl.Program(device.context, [device.cl], [reveal(ptx)]).build()
             return program
     except cl.Error as error:

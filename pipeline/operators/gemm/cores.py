@@ -16,11 +16,10 @@ def core_choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         return vector.choices(draft, product, method)
     if "ptx" not in target.features:
         return tiled.choices(draft, product, method)
-    found = [(mma.cycles(draft, product, choice.tile), choice) for choice in mma.choices(draft, product, method)]
-    if "wgmma" in target.features and not draft.strip:
+    found = [(mma.cycles(draft, product, choice), choice) for choice in mma.choices(draft, product, method)]
+    # Chains and the resident kernel fix the work-group's size, and have small products.
+    if "wgmma" in target.features and not draft.strip and "resident" not in target.features:
         found += [(wgmma.cycles(draft, product, choice), choice) for choice in wgmma.choices(draft, product, method)]
-    if "resident" in target.features:
-        found = [(cycles, choice) for cycles, choice in found if choice.group == target.group and choice.core == "mma"]
     return [choice for _, choice in sorted(found, key=lambda pair: pair[0])]
 
 

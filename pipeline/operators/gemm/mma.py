@@ -6,11 +6,13 @@ A choice's `tile` is a warp's blocks of 16 rows and slices of 8 columns, then th
 from itertools import product as combinations
 
 from pipeline.operators.body import Body, BodyWriter
+from pipeline.operators.gemm import timing
 from pipeline.operators.gemm.fragments import bundle_of, fragment_values, lane_values
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
+RATES = timing.Rates(1.8, 0.035, 0.015, 0.0058, 140, 600, 250, 1.2, 0.077, 0.54, 7500, 0.073)
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -26,10 +28,10 @@ def _is_crowded(draft: Draft, tiles: int) -> bool:
     return "resident" not in draft.target.features and (bool(draft.strip) or tiles > 1.5 * draft.target.units)
 
 
-def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
+def _batch(draft: Draft, product: Product, tile: tuple[int, ...], crowded: bool) -> int:
     """How many steps are loaded at once."""
     blocks, slices, _, _, deep = tile
-    registers = (96 if crowded else 176) - 4 * blocks * slices
+    registers = draft.registers - 32 - 4 * blocks * slices if crowded else 168 - 8 * blocks * slices
     most, mine = max(1, registers // (8 * blocks + 4 * slices)), divide_up(_steps(product), deep)
     return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else 9)))
 
@@ -40,33 +42,36 @@ def _tiles(draft: Draft, product: Product, tile: tuple[int, ...]) -> int:
     return divide_up(product.rows // draft.calls, 16 * blocks * down) * panels
 
 
-def cycles(draft: Draft, product: Product, tile: tuple[int, ...]) -> float:
-    blocks, slices, down, across, deep = tile
-    tiles, steps = _tiles(draft, product, tile), _steps(product)
+def cycles(draft: Draft, product: Product, choice: Choice) -> float:
+    blocks, slices, down, across, deep = choice.tile
+    tiles, steps = _tiles(draft, product, choice.tile), _steps(product)
     crowded = _is_crowded(draft, tiles)
-    waits = divide_up(steps, deep * _batch(product, tile, crowded)) + 1
-    gathers = 6 if product.by_lines else 1
-    from_cache = steps * down * across * (16 * blocks * gathers + 4 * slices)
-    from_memory = steps * (16 * blocks * down + 8 * slices * across) * 64 / 40
-    multiplying = steps * down * across * blocks * slices * (14 if product.dtype == "f32" else 3.2)
-    finishing = down * across * blocks * slices * (12 + 40 / bundle_of(product, slices)) + 20 * blocks * slices * (
-        deep - 1
+    # What several warps read comes in once, and then from the first-level cache at about three times the rate.
+    rows = 16 * blocks * down * (2 if product.by_lines or product.gate else 1)
+    fetched = rows * (1 + (across - 1) / 2) + 8 * slices * across * (1 + (down - 1) / 4)
+    work = timing.Work(
+        products=steps * down * across * blocks * slices * (14 if product.dtype == "f32" else 3.2),
+        bytes=steps * 64 * fetched,
+        results=128 * blocks * slices * down * across * (4 // bundle_of(product, slices) + deep) // 2,
+        waits=divide_up(steps, deep * _batch(draft, product, choice.tile, crowded)) - 1,
+        threads=256,
     )
-    busy = max(from_cache, from_memory, multiplying) + finishing + 100
-    waves = tiles if draft.strip else divide_up(tiles, draft.target.units)
-    return waves * (busy + waits * (200 if crowded else 450))
+    if draft.strip:  # one work-group makes all the tiles, one after another
+        return tiles * (work.products + work.bytes / 60 + work.results / 20 + (work.waits + 1) * 450 + 100)
+    return timing.cycles(product, draft.target, RATES, work, tiles, 2 if crowded else 1)
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
+    most = (draft.registers - 48) // (8 if draft.strip and product.dtype == "f32" else 4)
     tiles = [
         (blocks, slices, *warps)
         for blocks, slices, warps in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), _WARPS)
-        if blocks * slices <= (16 if warps[2] == 1 else 8)
+        if blocks * slices <= min(16 if warps[2] == 1 else 8, most)
         and warps[2] <= _steps(product)
         and draft.slab % (8 * slices * warps[1]) == 0
     ]
-    tiles.sort(key=lambda tile: cycles(draft, product, tile))
-    return [Choice(method, "mma", tile, 256) for tile in tiles[:8]]
+    found = (Choice(method, "mma", tile, 256) for tile in tiles)
+    return sorted(found, key=lambda choice: cycles(draft, product, choice))[:6]
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
@@ -85,9 +90,10 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "across": across,
         "deep": deep,
         "steps": steps,
-        "batch": _batch(product, choice.tile, crowded),
+        "batch": _batch(draft, product, choice.tile, crowded),
         "panels": panels,
         "awaits": awaits,
+        "crowded": crowded,
         "early": not crowded and blocks * slices * len(list(product.epilogue.tensors())) <= 24,
     }
     return writer.write(

@@ -7,10 +7,14 @@ from itertools import product as combinations
 
 from pipeline.operators.accessor import Vectors
 from pipeline.operators.body import Body, BodyWriter
+from pipeline.operators.gemm import timing
 from pipeline.operators.gemm.fragments import bundle_of, fragment_values, lane_values
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
+
+STAGED = timing.Rates(1.2, 0.024, 0.056, 0.024, 22, 2600, 460, 0.39, 0.071, 0.9, 6100, 0.058)
+THROUGH_REGISTERS = timing.Rates(0.6, 0.024, 0.02, 0.0072, 59, 2200, 1100, 2.0, 0.44, 3.1, 6300, 0.066)
 
 
 def _can_stage(product: Product) -> bool:
@@ -37,27 +41,31 @@ def _stage_bytes(product: Product, tall: int, wide: int, staged: int) -> int:
 def _registers(product: Product, tall: int, wide: int, staged: int, threads: int) -> int:
     blocks, copies = tall // (threads // 2), 2 if product.dtype == "f32" else 1
     operands = 12 * blocks if staged else 8 * blocks * _halves(product, staged) * (1 + copies)
-    return blocks * wide // 2 * copies + operands + 30
+    residuals = sum(tensor.stride(1) != 0 for tensor in product.epilogue.tensors()) - 1
+    return blocks * wide // 2 * copies + max(operands, blocks * wide // 8 * residuals) + 30
 
 
 def _groups_per_unit(draft: Draft, product: Product, choice: Choice) -> int:
     tall, wide, stages, staged = choice.tile
     by_registers = 65536 // (choice.group * _registers(product, tall, wide, staged, choice.group))
     used = min(stages, _steps(product, staged)) * _stage_bytes(product, tall, wide, staged)
-    return min(by_registers, draft.target.local_bytes // (used + 1024), 768 // choice.group)
+    return min(by_registers, (draft.target.local_bytes + 2048) // (used + 2048), 768 // choice.group)
 
 
 def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     tall, wide, stages, staged = choice.tile
     tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
     steps, halves = _steps(product, staged), _halves(product, staged)
-    multiplying = tall * max(wide, 48) * halves / 64 * (3 if product.dtype == "f32" else 1)
-    fetching = (_stage_bytes(product, tall, wide, 0) + tall * 64 * halves * (3 if product.by_lines else 1)) / 40
-    finishing = tall * wide * (0.03 + 0.02 * len(product.epilogue.steps))
-    busy = steps * (max(multiplying, fetching) + 0.15 * min(multiplying, fetching)) + finishing
-    waiting = 1800 + steps * (60 if staged and stages > 3 else 300)
-    waves = divide_up(tiles, draft.target.units)
-    return waves * (busy + waiting / min(_groups_per_unit(draft, product, choice), waves) ** 1.5)
+    rows = tall * 64 * halves * (2 if product.by_lines or product.gate else 1)
+    work = timing.Work(
+        products=steps * tall * max(wide, 48) * halves / 64 * (3 if product.dtype == "f32" else 1),
+        bytes=steps * (_stage_bytes(product, tall, wide, 0) + rows),
+        results=tall * wide,
+        waits=(steps - 1) / (max(1, stages - 2) ** 0.7 if staged else 1),
+        threads=choice.group,
+    )
+    rates = STAGED if staged else THROUGH_REGISTERS
+    return timing.cycles(product, draft.target, rates, work, tiles, _groups_per_unit(draft, product, choice))
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
@@ -67,12 +75,12 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         tall, steps = threads // 2 * blocks, _steps(product, staged)
         if _registers(product, tall, wide, staged, threads) > 240:
             continue
-        for stages in {max(2, min(steps + 1, count)) for count in ((3, 4, 6) if staged else (3,))}:
+        for stages in {max(2, min(steps, count)) for count in ((3, 4, 6) if staged else (3,))}:
             choice = Choice(method, "wgmma", (tall, wide, stages, staged), threads)
             if _groups_per_unit(draft, product, choice):
                 found.append(choice)
     found.sort(key=lambda choice: (cycles(draft, product, choice), choice.tile))
-    return found[:40]
+    return found[:20]
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
@@ -103,6 +111,6 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         (tall, 1),
         values,
         choice.group,
-        local_bytes=min(stages, steps) * _stage_bytes(product, tall, wide, staged),
+        local_bytes=min(stages, steps) * (_stage_bytes(product, tall, wide, staged) + 8),
         groups_per_unit=_groups_per_unit(draft, product, choice),
     )
