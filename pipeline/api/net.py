@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from pyopencl.array import Array as DeviceArray
 
 from pipeline.api.blueprint import Blueprint, Source
 from pipeline.api.chunks import enqueue_in_chunks, run_in_chunks
@@ -87,6 +88,8 @@ class Pipeline:
             if self._can_overflow:
                 self._refuse_overflow(inputs, results)
             return results
+        if self._fit_on_device(inputs):
+            return engine.executable.enqueue(inputs)
         require_names(self.inputs, inputs)
         if not any(map(is_on_device, inputs.values())):
             return self.run_prepared({port.name: host_array(port, inputs[port.name]) for port in self.inputs})
@@ -159,6 +162,17 @@ class Pipeline:
         for port in self.inputs:
             x = inputs.get(port.name)
             if not (type(x) is np.ndarray and x.shape == port.shape and x.dtype is FLOAT32 and x.flags.carray):
+                return False
+        return True
+
+    def _fit_on_device(self, inputs: Mapping[str, Any]) -> bool:
+        """The general checks take a good part of a small network's time on a GPU."""
+        if type(inputs) is not dict or len(inputs) != len(self.inputs):
+            return False
+        for port in self.inputs:
+            x = inputs.get(port.name)
+            fits = type(x) is DeviceArray and x.shape == port.shape and x.dtype is FLOAT32
+            if not (fits and x.queue is self.queue and not x.offset and x.flags.c_contiguous):  # type: ignore[union-attr]
                 return False
         return True
 
