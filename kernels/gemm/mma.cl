@@ -17,8 +17,13 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
     const int warp_down = warp % {{ down }}, warp_across = warp / {{ down }} % {{ across }}, warp_deep = warp / {{ down * across }};
 
+{% if chained %}
     for (int top = row; top < row_end; top += {{ 16 * blocks * down }})
     for (int c = column; c < column_end; c++) {
+{% else %}
+    {  // The region is one tile. A loop would tempt the compiler to work out every address first, and spill them.
+        const int top = row, c = column;
+{% endif %}
         const int group = (uint)c / {{ panels }}, panel = (uint)c % {{ panels }} * {{ across }} + warp_across;
         const int m = top + warp_down * {{ 16 * blocks }} + lane / 4;
         const int n = panel * {{ 8 * slices }} + lane % 4 * {{ 2 * bundle }};
@@ -33,17 +38,17 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
         await_inputs(scratch);
 {% endif %}
 {% if deep == 1 %}
-        if (top + warp_down * {{ 16 * blocks }} >= row_end) continue;
+        if (top + warp_down * {{ 16 * blocks }} >= row_end) {{ "continue" if chained else "return" }};
 {% endif %}
 {% if early %}
-        $Operands operands[{{ 2 * count // bundle }}];
+        $Operands operands[{{ 2 * count // bundle }}] = {0};  // if left unset, they would count as live through the whole resident kernel
         if (warp_deep == 0) $all_operands({{ arguments }}, operands, group, m, n, row_end);
 {% endif %}
         float sums[{{ 4 * count }}];
         #pragma unroll
         for (int i = 0; i < {{ 4 * count }}; i++) sums[i] = 0.0f;
 
-        #pragma unroll {{ 3 if turns <= 3 * batch else 1 }}
+        #pragma unroll {{ unrolled if turns <= unrolled * batch else 1 }}
         for (int first = 0; first < {{ turns }}; first += {{ batch }}) {
             #pragma unroll
             for (int s = 0; s < {{ batch }}; s++) {
@@ -95,7 +100,7 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
         }
 {% endif %}
         if (warp_deep == 0) $finish_all({{ arguments }}, sums, {{ "operands, " if early }}group, m, n, row_end);
-{% if deep > 1 %}
+{% if deep > 1 and chained %}
         if (c + 1 < column_end || top + {{ 16 * blocks * down }} < row_end) barrier(CLK_LOCAL_MEM_FENCE);
 {% endif %}
     }

@@ -28,6 +28,9 @@ kernel void resident(
     global uchar *const buffers[] = { {% for number in range(buffers) %}buffer{{ number }}, {% endfor %} };
     global const ulong *table = records, *record = table + first_launch * {{ record_length }};
 {% else %}
+  {% if target.crowd > 1 %}
+    asm volatile("//@ .minnctapersm {{ target.crowd }}");  // limits the registers
+  {% endif %}
     local uint4 memory[{{ local_bytes // 16 + 9 }}] __attribute__((aligned(128)));
     local uint4 *const scratch = memory + 8;
     // Each wait empties the first-level cache, so what a work-group needs to find its way is kept in local memory.

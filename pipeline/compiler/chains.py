@@ -101,14 +101,12 @@ def lower_chain(
     source, operands = operands[nodes[0].inputs[0]].shape, dict(operands)
     choice = chooser.decisions[_config_id(nodes, source)].chosen
     cut = Cut(nodes, source, target, *choice.tile)
-    stages, parts, registers = [], [], 256 // cut.crowd
+    stages, parts = [], []
     for node, lines, slab in zip(nodes, cut.lines, cut.slabs, strict=True):
         link, line = None, (slab or node.shape[1]) * node.shape[3]
         if node is not nodes[-1]:
             link = operands[node.name] = image_link(node.name, node.shape, link_dtype(node, target), lines, slab)
-        parts.append(
-            configure(Draft(node, operands, link or output, target, chooser, lines, cut.strips, slab, registers))
-        )
+        parts.append(configure(Draft(node, operands, link or output, target, chooser, lines, cut.strips, slab)))
         (body,) = parts[-1].launches
         stages.append(Stage(body, node.shape[2], link, line, node.params.get("window"), slab))
     return replace(
@@ -118,7 +116,7 @@ def lower_chain(
         config_id=_config_id(nodes, source),
         choice=choice,
         prepare=tuple(body for part in parts for body in part.prepare),
-        launches=(chain(target, stages, source[0], cut.strip, cut.tiles // cut.strips, cut.crowd),),
+        launches=(chain(target, stages, source[0], cut.strip, cut.tiles // cut.strips),),
         flops=sum(part.flops for part in parts),
         unfused=parts[0].unfused,
     )

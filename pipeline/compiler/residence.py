@@ -8,7 +8,8 @@ from pipeline.graph.graph import Graph
 from pipeline.operators.operator import Choice, Chooser
 from pipeline.operators.target import Target
 
-RESIDENT, SEPARATE = Choice("resident"), Choice("separate")
+SEPARATE = Choice("separate")
+_RESIDENT = [Choice("resident", "", (crowd,)) for crowd in (1, 2)]
 _MOST_NODES = 160  # the kernel's table has to fit in local memory, and its code compiles as one function
 _VALUES_PER_UNIT = 12_000  # for each node on average
 
@@ -19,10 +20,11 @@ def choose_residence(graph: Graph, target: Target, chooser: Chooser) -> Target:
         return target
     values = sum(math.prod(node.shape) for node in graph.nodes)
     pays = len(graph.nodes) > 1 and values < _VALUES_PER_UNIT * target.units * len(graph.nodes)
-    candidates = [RESIDENT, SEPARATE] if pays else [SEPARATE, RESIDENT]
+    resident = _RESIDENT[: 2 if "wgmma" in target.features else 1]
+    candidates = [*resident, SEPARATE] if pays else [SEPARATE, *resident]
     size = sum(len(node.inputs) for node in graph.nodes) + len(graph.inputs) + len(graph.outputs)
     outline = repr([(node.kind, node.shape, node.options.dtype) for node in graph.nodes])
     config_id = f"launches {hashlib.blake2s(outline.encode(), digest_size=8).hexdigest()}"
-    if size <= _MOST_NODES and chooser.choose(config_id, candidates) == RESIDENT:
-        return target
+    if size <= _MOST_NODES and (choice := chooser.choose(config_id, candidates)) != SEPARATE:
+        return replace(target, crowd=choice.tile[0])
     return replace(target, features=target.features - {"resident"})

@@ -16,7 +16,6 @@ from pipeline.operators.gemm.product import FEW_CHANNELS
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import ITEM_BYTES, divide_up, round_up
 
-MOST_CROWD = 3
 _CPU_SCRATCH = 448 * 1024  # leaves room in a second-level cache for the weights
 
 
@@ -68,16 +67,6 @@ class Cut:
             for node, lines, slab in links
         )
 
-    @property
-    def crowd(self) -> int:
-        """How many of a GPU's work-groups share a unit."""
-        if "resident" in self.target.features or "wgmma" not in self.target.features:
-            return 2
-        return max(
-            2,
-            min(MOST_CROWD, self.target.local_bytes // (self.scratch + 2048), divide_up(self.tiles, self.target.units)),
-        )
-
     @cached_property
     def cycles(self) -> float:
         target, busy = self.target, 0.0
@@ -93,7 +82,7 @@ class Cut:
             )
         if self.source[1] <= FEW_CHANNELS and "resident" not in target.features:
             busy *= 2  # alone, a first layer has quicker ways to gather its rows
-        waiting = 2000 * len(self.nodes) / min(waves, 1 if "resident" in target.features else self.crowd)
+        waiting = 2000 * len(self.nodes) / min(waves, target.crowd if "resident" in target.features else 2)
         moving = _moving(self.source, self.nodes[0], target) + _moving(None, self.nodes[-1], target)
         return max(waves * (busy + waiting), moving) + _launching(target)
 
@@ -102,6 +91,7 @@ def cuts(nodes: Sequence[Node], source: Shape, target: Target) -> list[Cut]:
     """Those that fit, the cheapest first."""
     _, channels, height, _ = nodes[-1].shape
     room = min(_CPU_SCRATCH, target.local_bytes // 2) if target.is_cpu else target.local_bytes // 2 - 2048
+    room -= 16 * 1024 * (target.crowd > 1)  # the resident kernel's table
     strips = {divide_up(height, count) for count in range(1, min(height, 256) + 1)} | {1}
     sizes = (48, 64, 96, 128) if target.is_cpu else (16, 32, 48, 64, 96, 128, 192)
     sources = (source, *(node.shape for node in nodes))

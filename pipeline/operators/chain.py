@@ -41,8 +41,8 @@ def image_link(name: str, shape: Shape, dtype: str, lines: int, slab: int) -> Te
     return in_scratch(whole, lines * width * (slab or channels))
 
 
-def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1, crowd: int = 1) -> Body:
-    """The result's rows are the last stage's lines, and its columns the slabs of each image. See Cut.crowd."""
+def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1) -> Body:
+    """The result's rows are the last stage's lines, and its columns the slabs of each image."""
     writer = BodyWriter(target)
     places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
     used = 0
@@ -71,5 +71,5 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slab
         {"calls": calls, "used": used, "slabs": slabs},
         local_bytes=used + max(part.local_bytes for part in parts),
         parts=parts,
-        groups_per_unit=crowd,
+        groups_per_unit=2,
     )

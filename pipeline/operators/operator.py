@@ -86,7 +86,6 @@ class Draft:
     strip: int = 0  # in a chain, the most lines (rows of an image) that one call of the body computes
     calls: int = 1  # in a chain, how many calls of the body make all the lines
     slab: int = 0  # in a chain, the channels that one call computes, if not all
-    registers: int = 128  # for each work-item of a GPU, where several work-groups share a unit
     choice: Choice = Choice("view")
     prepare: list[Body] = field(default_factory=list)
     launches: list[Body] = field(default_factory=list)

@@ -76,7 +76,10 @@ class Resident:
             scratch: Any = cl.LocalMemory(max(body.local_bytes for body in bodies) + 16)
             self._kernel.set_arg(4 + len(buffers.slots), scratch)
         self._buffers, self._all, self._part = buffers, range(len(bodies)), range(0)
-        self._sizes = (min(target.units, max(body.tiles for body in bodies)) * target.group,), (target.group,)
+        self._sizes = (
+            (min(target.units * target.crowd, max(body.tiles for body in bodies)) * target.group,),
+            (target.group,),
+        )
 
     def enqueue(self, queue: cl.CommandQueue, part: range | None = None) -> list[cl.Event]:
         kernel, part = self._kernel, self._all if part is None else part

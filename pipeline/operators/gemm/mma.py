@@ -12,7 +12,9 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-RATES = timing.Rates(1.8, 0.035, 0.015, 0.0058, 140, 600, 250, 1.2, 0.077, 0.54, 7500, 0.073)
+RATES = timing.Rates(1.8, 0.04, 0.03, 0.018, 140, 1500, 400, 1.2, 0.1, 1.2, 7000, 0.07)
+ALONE = timing.Rates(1.0, 0.025, 0.02, 0.006, 100, 600, 450, 1.0, 0.3, 1.0, 3000, 0.01)
+BUDGET, UNROLLED, EARLY, AWAITS = 152, 3, 24, True
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -31,7 +33,9 @@ def _is_crowded(draft: Draft, tiles: int) -> bool:
 def _batch(draft: Draft, product: Product, tile: tuple[int, ...], crowded: bool) -> int:
     """How many steps are loaded at once."""
     blocks, slices, _, _, deep = tile
-    registers = draft.registers - 32 - 4 * blocks * slices if crowded else 168 - 8 * blocks * slices
+    registers = (
+        96 - 4 * blocks * slices if crowded else min(BUDGET, draft.target.resident_registers) - 8 * blocks * slices
+    )
     most, mine = max(1, registers // (8 * blocks + 4 * slices)), divide_up(_steps(product), deep)
     return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else 9)))
 
@@ -58,11 +62,12 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     )
     if draft.strip:  # one work-group makes all the tiles, one after another
         return tiles * (work.products + work.bytes / 60 + work.results / 20 + (work.waits + 1) * 450 + 100)
-    return timing.cycles(product, draft.target, RATES, work, tiles, 2 if crowded else 1)
+    rates = ALONE if "resident" in draft.target.features else RATES
+    return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else draft.target.crowd)
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
-    most = (draft.registers - 48) // (8 if draft.strip and product.dtype == "f32" else 4)
+    most = 8 if (draft.strip and product.dtype == "f32") or draft.target.crowd > 1 else 16
     tiles = [
         (blocks, slices, *warps)
         for blocks, slices, warps in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), _WARPS)
@@ -71,7 +76,7 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         and draft.slab % (8 * slices * warps[1]) == 0
     ]
     found = (Choice(method, "mma", tile, 256) for tile in tiles)
-    return sorted(found, key=lambda choice: cycles(draft, product, choice))[:6]
+    return sorted(found, key=lambda choice: cycles(draft, product, choice))[:10]
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
@@ -82,7 +87,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     columns, order = (panels * across, slices // bundle, 4, bundle, 2), (0, 1, 6, 2, 4, 3, 5, 7)
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
-    awaits = "resident" in draft.target.features and not draft.strip and weights.storage.role == "constant"
+    awaits = AWAITS and "resident" in draft.target.features and not draft.strip and weights.storage.role == "constant"
     writer = BodyWriter(draft.target)
     writer.bind("weights", weights)
     values = fragment_values(writer, product, blocks, slices, 8 * slices * across) | {
@@ -94,7 +99,9 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "panels": panels,
         "awaits": awaits,
         "crowded": crowded,
-        "early": not crowded and blocks * slices * len(list(product.epilogue.tensors())) <= 24,
+        "chained": bool(draft.strip),
+        "unrolled": UNROLLED,
+        "early": not crowded and blocks * slices * len(list(product.epilogue.tensors())) <= EARLY // draft.target.crowd,
     }
     return writer.write(
         "gemm/mma.cl",

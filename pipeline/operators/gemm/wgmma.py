@@ -13,8 +13,8 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-STAGED = timing.Rates(1.2, 0.024, 0.056, 0.024, 22, 2600, 460, 0.39, 0.071, 0.9, 6100, 0.058)
-THROUGH_REGISTERS = timing.Rates(0.6, 0.024, 0.02, 0.0072, 59, 2200, 1100, 2.0, 0.44, 3.1, 6300, 0.066)
+STAGED = timing.Rates(0.95, 0.023, 0.07, 0.027, 39, 2800, 610, 0.41, 0.17, 0.79, 7000, 0.059)
+THROUGH_REGISTERS = timing.Rates(0.6, 0.023, 0.03, 0.018, 200, 3000, 500, 1.0, 0.9, 1.8, 7000, 0.06)
 
 
 def _can_stage(product: Product) -> bool:
