@@ -58,21 +58,6 @@ INLINE uint published(volatile global uint *counter) {
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
     return count;
 }
-// The resident kernel keeps this in front of a body's scratch: the count at which the body's inputs are complete.
-typedef struct { volatile global uint *counter; uint count; } Awaited;
-INLINE void await_inputs(local uchar *scratch) {
-    if (get_local_id(0) == 0) {
-        const Awaited awaited = ((local const Awaited *)scratch)[-1];
-        while (published(awaited.counter) < awaited.count) {}
-    }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-}
-// A load that the compiler does not move down to its first use.
-INLINE uint4 read_now(global const uint4 *address) {
-    uint x, y, z, w;
-    asm volatile("ld.global.v4.u32 { %0, %1, %2, %3 }, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address));
-    return (uint4)(x, y, z, w);
-}
 {% if "wgmma" in target.features %}
 
 // Copies of 16 bytes that pass by the registers. With a `size` of 0 they write zeros.

@@ -37,42 +37,37 @@ INLINE uint4 ${{ part }}(uint4 a) { return (uint4)(tf32_{{ part }}(a.x), tf32_{{
 
 {% set bundles = slices // bundle %}
 {% set results = 2 * blocks * bundles %}
-{# The coordinates of a lane's vector number i, kept inside the tensor. m and n are its first row and column. #}
-{% set column = "n + i %% %d * %d" % (bundles, 8 * bundle) %}
-{% set column = "min(%s, %d)" % (column, (product.columns - 1) // output.width * output.width) if ragged else column %}
-{% set result_at = "group, min(m + i / %d * 8, row_end - 1), %s" % (bundles, column) %}
-// Every load comes before the first store, so that they overlap. If `early`, the caller has already made them.
-INLINE void $finish_all({{ parameters }}, float *sums, {{ "const $Operands *operands, " if early }}int group, int m, int n, int row_end) {
-    {{ vector("float", output.width) }} values[{{ results }}];
-    #pragma unroll
-    for (int i = 0; i < {{ results }}; i++) {
-        const int r = i / {{ bundles }}, b = i % {{ bundles }};
-        const float *mine = sums + ((r / 2 * {{ bundles }} + b) * {{ bundle }}) * 4 + r % 2 * 2;
-        values[i] = $apply(
-            ({{ vector("float", output.width) }})({% for j in range(bundle) %}mine[{{ 4 * j }}], mine[{{ 4 * j + 1 }}]{{ ", " if not loop.last }}{% endfor %}),
-            {{ "operands[i]" if early else "$operands(%s, %s)" % (arguments, result_at) }});
-    }
-    #pragma unroll
-    for (int i = 0; i < {{ results }}; i++) {
-        const int r = m + i / {{ bundles }} * 8, c = n + i % {{ bundles }} * {{ 8 * bundle }};
-        if (r < row_end{{ " && c < %d" % product.columns if ragged }}) {{ output.store("values[i]", "group", "r", "c") }};
-    }
+{% set floats = vector("float", output.width) %}
+// A lane has {{ results }} vectors of results. m and n are its first row and column, and i is a vector's number.
+INLINE {{ floats }} $result(const float *sums, int i) {
+    const int r = i / {{ bundles }};
+    const float *mine = sums + (r / 2 * {{ bundles }} + i % {{ bundles }}) * {{ 4 * bundle }} + r % 2 * 2;
+    return ({{ floats }})({% for j in range(bundle) %}mine[{{ 4 * j }}], mine[{{ 4 * j + 1 }}]{{ ", " if not loop.last }}{% endfor %});
 }
-{% if early %}
 
-INLINE void $all_operands({{ parameters }}, $Operands *operands, int group, int m, int n, int row_end) {
-    #pragma unroll
-    for (int i = 0; i < {{ results }}; i++) operands[i] = $operands({{ arguments }}, {{ result_at }});
+{% set r, c = "m + i / %d * 8" % bundles, "n + i %% %d * %d" % (bundles, 8 * bundle) %}
+{% set inside = ("group", "min(%s, row_end - 1)" % r, "min(%s, %d)" % (c, (product.columns - 1) // output.width * output.width) if ragged else c) %}
+INLINE $Operands $operands_of({{ parameters }}, int group, int m, int n, int row_end, int i) {
+    return $operands({{ arguments }}, {{ inside | join(", ") }});
 }
-{% else %}
+
+INLINE void $store({{ parameters }}, {{ floats }} value, int group, int m, int n, int row_end, int i) {
+    if ({{ r }} < row_end{{ " && %s < %d" % (c, product.columns) if ragged }}) {{ output.store("value", "group", r, c) }};
+}
+
+// Every load comes before the first store, so that they overlap.
+INLINE void $finish_all({{ parameters }}, const float *sums, int group, int m, int n, int row_end) {
+    {{ floats }} values[{{ results }}];
+    #pragma unroll
+    for (int i = 0; i < {{ results }}; i++) values[i] = $apply($result(sums, i), $operands_of({{ arguments }}, group, m, n, row_end, i));
+    #pragma unroll
+    for (int i = 0; i < {{ results }}; i++) $store({{ arguments }}, values[i], group, m, n, row_end, i);
+}
 
 // Asks for the epilogue's large operands while the products are made.
 INLINE void $prefetch_operands({{ parameters }}, int group, int m, int n, int row_end) {
-  {% for name, operand in epilogue.tensors.items() if operand.argument.tensor.bytes > 2**22 and operand.vectors.contiguous %}
+{% for name, operand in epilogue.tensors.items() if operand.argument.tensor.bytes > 2**22 and operand.vectors.contiguous %}
     #pragma unroll
-    for (int r = 0; r < {{ 2 * blocks }}; r++)
-        #pragma unroll
-        for (int i = r * {{ bundles }}; i < (r + 1) * {{ bundles }}; i++) prefetch_line({{ name }} + {{ operand.index("group", "min(m + r * 8, row_end - 1)", column) }});
-  {% endfor %}
+    for (int i = 0; i < {{ results }}; i++) prefetch_line({{ name }} + {{ operand.index(*inside) }});
+{% endfor %}
 }
-{% endif %}

@@ -5,17 +5,12 @@
 {% set turns = -(-steps // deep) %}
 {% include "gemm/fragments.cl" %}
 {% set count = blocks * slices %}
-INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4 *packed, int first, int warp_deep) {
-    #pragma unroll
-    for (int i = 0; i < {{ batch * slices }}; i++) {
-        const int step = (first + i / {{ slices }}) * {{ deep }} + warp_deep;
-        b[i / {{ slices }}][i % {{ slices }}] = {{ "read_now" if awaits else "*" }}(packed + ({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + i % {{ slices }}) * 32);
-    }
-}
-
+{% set floats = vector("float", epilogue.output.width) %}
+{% set results = 2 * count // bundle %}
+{% set share = -(-results // deep) %}
 {{ body }} {
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
-    const int warp_down = warp % {{ down }}, warp_across = warp / {{ down }} % {{ across }}, warp_deep = warp / {{ down * across }};
+    const uint warp_down = warp % {{ down }}, warp_across = warp / {{ down }} % {{ across }}, warp_deep = warp / {{ down * across }} % {{ deep }};
 
 {% if chained %}
     for (int top = row; top < row_end; top += {{ 16 * blocks * down }})
@@ -31,27 +26,27 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
         $Row places[{{ 2 * blocks }}];
         #pragma unroll
         for (int i = 0; i < {{ 2 * blocks }}; i++) places[i] = $locate(min(m + 8 * i, row_end - 1));
-        // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
-        uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
-        $load_weights(b, packed, 0, warp_deep);
-{% if awaits %}
-        await_inputs(scratch);
-{% endif %}
 {% if deep == 1 %}
-        if (top + warp_down * {{ 16 * blocks }} >= row_end) {{ "continue" if chained else "return" }};
-{% endif %}
-{% if early %}
-        $Operands operands[{{ 2 * count // bundle }}] = {0};  // if left unset, they would count as live through the whole resident kernel
-        if (warp_deep == 0) $all_operands({{ arguments }}, operands, group, m, n, row_end);
+        if (top + (int)warp_down * {{ 16 * blocks }} >= row_end) {{ "continue" if chained else "return" }};
+{% else %}
+        // The warps that split a sum also share out its results.
+        $Operands operands[{{ share }}];
+        #pragma unroll
+        for (int j = 0; j < {{ share }}; j++) operands[j] = $operands_of({{ arguments }}, group, m, n, row_end, (j * {{ deep }} + warp_deep) % {{ results }});
 {% endif %}
         float sums[{{ 4 * count }}];
         #pragma unroll
         for (int i = 0; i < {{ 4 * count }}; i++) sums[i] = 0.0f;
 
-        #pragma unroll {{ unrolled if turns <= unrolled * batch else 1 }}
+        #pragma unroll {{ 3 if turns <= 3 * batch else 1 }}
         for (int first = 0; first < {{ turns }}; first += {{ batch }}) {
+            // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
+            uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
             #pragma unroll
             for (int s = 0; s < {{ batch }}; s++) {
+                const int step = (first + s) * {{ deep }} + warp_deep;
+                #pragma unroll
+                for (int j = 0; j < {{ slices }}; j++) b[s][j] = packed[({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + j) * 32];
                 #pragma unroll
                 for (int i = 0; i < {{ 2 * blocks }}; i++) a[s][i] = $fragment({{ arguments }}, group, places[i], $split((first + s) * {{ span }}, (warp_deep * 4 + lane % 4) * {{ width }}));
             }
@@ -80,28 +75,27 @@ INLINE void $load_weights(uint4 b[{{ batch }}][{{ slices }}], global const uint4
                 mma_{{ type }}(mine, a1, weight.hi);
 {% endif %}
             }
-            if (first + {{ batch }} < {{ turns }}) $load_weights(b, packed, first + {{ batch }}, warp_deep);
         }
 
-{% if deep > 1 %}
-        local float4 *shared = (local float4 *)scratch + get_local_id(0);
-        if (warp_deep > 0) {
-            #pragma unroll
-            for (int i = 0; i < {{ count }}; i++) shared[i * {{ threads }}] = (float4)(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
-        }
+{% if deep == 1 %}
+        $finish_all({{ arguments }}, sums, group, m, n, row_end);
+{% else %}
+        local {{ floats }} *shared = (local {{ floats }} *)scratch + get_local_id(0) % {{ threads // deep }};
+        #pragma unroll
+        for (int i = 0; i < {{ results }}; i++) shared[i * {{ threads }} + warp_deep * {{ threads // deep }}] = $result(sums, i);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (warp_deep == 0) {
+        #pragma unroll
+        for (int j = 0; j < {{ share }}; j++) {
+            const uint i = j * {{ deep }} + warp_deep;
+            if (i >= {{ results }}) break;
+            {{ floats }} total = shared[i * {{ threads }}];
             #pragma unroll
-            for (int i = 0; i < {{ count * (deep - 1) }}; i++) {
-                const float4 other = shared[i % {{ count }} * {{ threads }} + (i / {{ count }} + 1) * {{ threads // deep }}];
-                float *mine = sums + i % {{ count }} * 4;
-                mine[0] += other.x, mine[1] += other.y, mine[2] += other.z, mine[3] += other.w;
-            }
+            for (int other = 1; other < {{ deep }}; other++) total += shared[i * {{ threads }} + other * {{ threads // deep }}];
+            $store({{ arguments }}, $apply(total, operands[j]), group, m, n, row_end, i);
         }
-{% endif %}
-        if (warp_deep == 0) $finish_all({{ arguments }}, sums, {{ "operands, " if early }}group, m, n, row_end);
-{% if deep > 1 and chained %}
-        if (c + 1 < column_end || top + {{ 16 * blocks * down }} < row_end) barrier(CLK_LOCAL_MEM_FENCE);
+  {% if chained %}
+        barrier(CLK_LOCAL_MEM_FENCE);
+  {% endif %}
 {% endif %}
     }
 }

@@ -2,9 +2,8 @@
    waits until the tiles of earlier launches are done, and computes its own. It only ever waits for tiles that some
    running work-group has drawn, so it cannot deadlock, however few work-groups the device runs at once.
 
-   A record of the table describes a launch: its tiles, its body, its grid, the constants that the next launch will
-   read, then a buffer and an offset for each tensor. #}
-enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, NEXT_BUFFER, NEXT_OFFSET, NEXT_LINES, TENSORS };
+   A record of the table describes a launch: its tiles, its body, its grid, then a buffer and an offset for each tensor. #}
+enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, TENSORS };
 enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
 {% if target.is_cpu %}
 
@@ -28,11 +27,7 @@ kernel void resident(
     global uchar *const buffers[] = { {% for number in range(buffers) %}buffer{{ number }}, {% endfor %} };
     global const ulong *table = records, *record = table + first_launch * {{ record_length }};
 {% else %}
-  {% if target.crowd > 1 %}
-    asm volatile("//@ .minnctapersm {{ target.crowd }}");  // limits the registers
-  {% endif %}
-    local uint4 memory[{{ local_bytes // 16 + 9 }}] __attribute__((aligned(128)));
-    local uint4 *const scratch = memory + 8;
+    local uint4 scratch[{{ local_bytes // 16 + 1 }}] __attribute__((aligned(128)));
     // Each wait empties the first-level cache, so what a work-group needs to find its way is kept in local memory.
     local ulong table[{{ table_length }}];
     global uchar *local buffers[{{ buffers }}];
@@ -66,21 +61,14 @@ kernel void resident(
         for (uint spins = 1; counters[DONE] < awaited; spins++) wait_a_little(spins);
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 {% else %}
-        if (id == 0) {
-            ((local Awaited *)scratch)[-1] = (Awaited){counters + DONE, awaited};
-        } else if (id >= 32) {
-            const uint sharers = (record[END] - record[FIRST]) * {{ target.group - 32 }};
-            for (uint line = tile * {{ target.group - 32 }} + id - 32; line < (uint)record[NEXT_LINES]; line += sharers)
-                prefetch_line(buffers[record[NEXT_BUFFER]] + record[NEXT_OFFSET] + line * 128);
-        }
+        if (id == 0)
+            while (published(counters + DONE) < awaited) {}
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 {% endif %}
 
         switch ((int)record[BODY_NUMBER]) {
 {% for body in bodies %}
         case {{ loop.index0 }}:
-  {% if not target.is_cpu and not body.awaits %}
-            await_inputs((local uchar *)scratch);
-  {% endif %}
             {{ body.name }}(
   {% for argument in body.arguments %}
                 ({{ argument.type }})(buffers[record[TENSORS + {{ 2 * loop.index0 }}]] + record[TENSORS + {{ 2 * loop.index0 + 1 }}]),

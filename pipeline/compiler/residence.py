@@ -4,14 +4,13 @@ import hashlib
 import math
 from dataclasses import replace
 
-from pipeline.graph.graph import Graph
+from pipeline.graph.graph import Graph, Node
 from pipeline.operators.operator import Choice, Chooser
 from pipeline.operators.target import Target
 
-SEPARATE = Choice("separate")
-_RESIDENT = [Choice("resident", "", (crowd,)) for crowd in (1, 2)]
+RESIDENT, SEPARATE = Choice("resident"), Choice("separate")
 _MOST_NODES = 160  # the kernel's table has to fit in local memory, and its code compiles as one function
-_VALUES_PER_UNIT = 12_000  # for each node on average
+_VALUES_PER_UNIT = 14_000  # for each node on average; 200 multiplications count as a value
 
 
 def choose_residence(graph: Graph, target: Target, chooser: Chooser) -> Target:
@@ -19,12 +18,23 @@ def choose_residence(graph: Graph, target: Target, chooser: Chooser) -> Target:
     if target.is_cpu or "resident" not in target.features:
         return target
     values = sum(math.prod(node.shape) for node in graph.nodes)
-    pays = len(graph.nodes) > 1 and values < _VALUES_PER_UNIT * target.units * len(graph.nodes)
-    resident = _RESIDENT[: 2 if "wgmma" in target.features else 1]
-    candidates = [*resident, SEPARATE] if pays else [SEPARATE, *resident]
+    products = sum(math.prod(node.shape) * _depth(graph, node) for node in graph.nodes)
+    pays = len(graph.nodes) > 1 and values + products / 200 < _VALUES_PER_UNIT * target.units * len(graph.nodes)
+    candidates = [RESIDENT, SEPARATE] if pays else [SEPARATE, RESIDENT]
     size = sum(len(node.inputs) for node in graph.nodes) + len(graph.inputs) + len(graph.outputs)
     outline = repr([(node.kind, node.shape, node.options.dtype) for node in graph.nodes])
     config_id = f"launches {hashlib.blake2s(outline.encode(), digest_size=8).hexdigest()}"
-    if size <= _MOST_NODES and (choice := chooser.choose(config_id, candidates)) != SEPARATE:
-        return replace(target, crowd=choice.tile[0])
+    if size <= _MOST_NODES and chooser.choose(config_id, candidates) == RESIDENT:
+        return target
     return replace(target, features=target.features - {"resident"})
+
+
+def _depth(graph: Graph, node: Node) -> int:
+    """The multiplications that go into one value."""
+    if node.kind in ("dense", "matmul"):
+        return graph.shapes[node.inputs[0]][node.params.get("axis", -1)]
+    return (
+        graph.shapes[node.inputs[0]][1] // node.params["groups"] * node.params["window"].taps
+        if node.kind == "conv"
+        else 0
+    )

@@ -82,7 +82,7 @@ class Cut:
             )
         if self.source[1] <= FEW_CHANNELS and "resident" not in target.features:
             busy *= 2  # alone, a first layer has quicker ways to gather its rows
-        waiting = 2000 * len(self.nodes) / min(waves, target.crowd if "resident" in target.features else 2)
+        waiting = len(self.nodes) * (700 if "resident" in target.features else 2000 / min(waves, 2))
         moving = _moving(self.source, self.nodes[0], target) + _moving(None, self.nodes[-1], target)
         return max(waves * (busy + waiting), moving) + _launching(target)
 
@@ -91,7 +91,6 @@ def cuts(nodes: Sequence[Node], source: Shape, target: Target) -> list[Cut]:
     """Those that fit, the cheapest first."""
     _, channels, height, _ = nodes[-1].shape
     room = min(_CPU_SCRATCH, target.local_bytes // 2) if target.is_cpu else target.local_bytes // 2 - 2048
-    room -= 16 * 1024 * (target.crowd > 1)  # the resident kernel's table
     strips = {divide_up(height, count) for count in range(1, min(height, 256) + 1)} | {1}
     sizes = (48, 64, 96, 128) if target.is_cpu else (16, 32, 48, 64, 96, 128, 192)
     sources = (source, *(node.shape for node in nodes))

@@ -30,7 +30,6 @@ class Body:
     generic: bool = False  # its source holds no sizes, so one kernel serves every extent
     in_place: tuple[tuple[Tensor, Tensor], ...] = ()  # (input, output) pairs that may share their storage
     channels: int = 0  # in one of its columns, if a chain may hand it only some of them
-    awaits: bool = False  # in the resident kernel, it calls await_inputs itself, once it has asked for its weights
     groups_per_unit: int = 1  # how many work-groups should fit on one unit at once
 
     @property

@@ -135,7 +135,7 @@ def _choices(draft: Draft, rows: int, steps: int, along: int) -> list[Choice]:
     target = draft.target
 
     def cost(team: int) -> float:
-        at_once = target.group * target.units * (target.crowd if "resident" in target.features else 4)
+        at_once = target.group * target.units * (1 if "resident" in target.features else 4)
         waves, share = max(1, rows * team / at_once), divide_up(steps, team)
         scattered = (team if along else min(rows, target.group // team) * 2) < 4 <= (steps if along else rows)
         reading = share * (2 if scattered else 1) * (1 if share <= 8 else 1.5)  # a short share stays in registers

@@ -25,7 +25,6 @@ class Target:
     vector_width: int = 4  # floats in a register
     registers: int = 32  # vector registers, on a CPU
     features: frozenset[Feature] = frozenset()
-    crowd: int = 1  # the resident GPU kernel's work-groups on each unit
     guard_bytes: int = 0  # unused space around each tensor, for tests that look for stray writes
 
     @property
@@ -36,11 +35,6 @@ class Target:
     def group(self) -> int:
         """The usual work-group size: a power of two."""
         return 1 if self.is_cpu else min(256, 1 << self.max_group.bit_length() - 1)
-
-    @property
-    def resident_registers(self) -> int:
-        """What each work-item of the resident GPU kernel has for its values, besides addresses and counters."""
-        return 200 if self.crowd == 1 else 96
 
     def portable(self) -> "Target":
         """Without vendor instructions. A CPU stays resident, since that takes only standard atomics."""

@@ -96,7 +96,7 @@ def _holds_all(target: Target, window: Window, tile: tuple[int, ...], dtype: str
     run, width, tall = tile
     cells = ((tall - 1) * window.stride[0] + window.kernel[0]) * ((run - 1) * window.stride[1] + window.kernel[1])
     registers = cells * divide_up(width * ITEM_BYTES[dtype], 4) + (window.taps + run * tall) * width
-    return not target.is_cpu and "resident" in target.features and registers <= target.resident_registers
+    return not target.is_cpu and "resident" in target.features and registers <= 200
 
 
 def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> list[Choice]:
@@ -105,9 +105,7 @@ def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> li
     widest = vector_width(target, channels, output.dtype)
     unrolled = window.kernel[1] <= _LONGEST_UNROLLED
     longest = 1 if not unrolled else 14 if target.is_cpu and target.registers >= 32 else 8
-    at_once = target.group * (
-        1 if draft.strip else target.units * (target.crowd if "resident" in target.features else 2)
-    )
+    at_once = target.group * (1 if draft.strip else target.units * (1 if "resident" in target.features else 2))
 
     def cost(tile: tuple[int, ...]) -> float:
         run, width, tall = tile
@@ -132,7 +130,7 @@ def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> li
     fitting = (
         tile
         for tile in tiles
-        if target.is_cpu or (math.prod(tile) <= (32 if draft.strip or target.crowd > 1 else 64) and tile[2] <= height)
+        if target.is_cpu or (math.prod(tile) <= (32 if draft.strip else 64) and tile[2] <= height)
     )
     return [
         Choice(operation, "", tile, target.group) for tile in sorted(fitting, key=cost)[: 6 if target.is_cpu else 12]

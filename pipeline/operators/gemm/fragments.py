@@ -26,6 +26,5 @@ def fragment_values(writer: BodyWriter, product: Product, blocks: int, slices: i
         "blocks": blocks,
         "slices": slices,
         "bundle": bundle,
-        "early": False,
         "ragged": product.columns % wide > 0,
     }

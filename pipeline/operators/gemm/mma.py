@@ -13,8 +13,7 @@ from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
 RATES = timing.Rates(1.8, 0.04, 0.03, 0.018, 140, 1500, 400, 1.2, 0.1, 1.2, 7000, 0.07)
-ALONE = timing.Rates(1.0, 0.025, 0.02, 0.006, 100, 600, 450, 1.0, 0.3, 1.0, 3000, 0.01)
-BUDGET, UNROLLED, EARLY, AWAITS = 152, 3, 24, True
+ALONE = timing.Rates(1.0, 0.025, 0.06, 0.02, 100, 600, 450, 1.0, 0.3, 1.0, 3000, 0.01)
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -30,12 +29,10 @@ def _is_crowded(draft: Draft, tiles: int) -> bool:
     return "resident" not in draft.target.features and (bool(draft.strip) or tiles > 1.5 * draft.target.units)
 
 
-def _batch(draft: Draft, product: Product, tile: tuple[int, ...], crowded: bool) -> int:
+def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
     """How many steps are loaded at once."""
     blocks, slices, _, _, deep = tile
-    registers = (
-        96 - 4 * blocks * slices if crowded else min(BUDGET, draft.target.resident_registers) - 8 * blocks * slices
-    )
+    registers = (96 if crowded else 144) - 4 * blocks * slices
     most, mine = max(1, registers // (8 * blocks + 4 * slices)), divide_up(_steps(product), deep)
     return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else 9)))
 
@@ -50,24 +47,24 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     blocks, slices, down, across, deep = choice.tile
     tiles, steps = _tiles(draft, product, choice.tile), _steps(product)
     crowded = _is_crowded(draft, tiles)
-    # What several warps read comes in once, and then from the first-level cache at about three times the rate.
+    # What several warps read comes in once, and then more quickly from the first-level cache.
     rows = 16 * blocks * down * (2 if product.by_lines or product.gate else 1)
     fetched = rows * (1 + (across - 1) / 2) + 8 * slices * across * (1 + (down - 1) / 4)
     work = timing.Work(
         products=steps * down * across * blocks * slices * (14 if product.dtype == "f32" else 3.2),
         bytes=steps * 64 * fetched,
-        results=128 * blocks * slices * down * across * (4 // bundle_of(product, slices) + deep) // 2,
-        waits=divide_up(steps, deep * _batch(draft, product, choice.tile, crowded)) - 1,
+        results=128 * blocks * slices * down * across * (4 // bundle_of(product, slices) + 2 * deep) // 3,
+        waits=divide_up(steps, deep * _batch(product, choice.tile, crowded)) - 1,
         threads=256,
     )
     if draft.strip:  # one work-group makes all the tiles, one after another
         return tiles * (work.products + work.bytes / 60 + work.results / 20 + (work.waits + 1) * 450 + 100)
     rates = ALONE if "resident" in draft.target.features else RATES
-    return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else draft.target.crowd)
+    return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else 1)
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
-    most = 8 if (draft.strip and product.dtype == "f32") or draft.target.crowd > 1 else 16
+    most = 8 if draft.strip and product.dtype == "f32" else 16
     tiles = [
         (blocks, slices, *warps)
         for blocks, slices, warps in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), _WARPS)
@@ -87,7 +84,6 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     columns, order = (panels * across, slices // bundle, 4, bundle, 2), (0, 1, 6, 2, 4, 3, 5, 7)
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
-    awaits = AWAITS and "resident" in draft.target.features and not draft.strip and weights.storage.role == "constant"
     writer = BodyWriter(draft.target)
     writer.bind("weights", weights)
     values = fragment_values(writer, product, blocks, slices, 8 * slices * across) | {
@@ -95,13 +91,10 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "across": across,
         "deep": deep,
         "steps": steps,
-        "batch": _batch(draft, product, choice.tile, crowded),
+        "batch": _batch(product, choice.tile, crowded),
         "panels": panels,
-        "awaits": awaits,
         "crowded": crowded,
         "chained": bool(draft.strip),
-        "unrolled": UNROLLED,
-        "early": not crowded and blocks * slices * len(list(product.epilogue.tensors())) <= EARLY // draft.target.crowd,
     }
     return writer.write(
         "gemm/mma.cl",
@@ -110,6 +103,5 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         values,
         local_bytes=256 * 16 * blocks * slices * (deep > 1),
         channels=8 * slices * across,
-        awaits=awaits,
         groups_per_unit=2 if crowded else 1,
     )
