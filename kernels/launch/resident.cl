@@ -2,8 +2,9 @@
    waits until the tiles of earlier launches are done, and computes its own. It only ever waits for tiles that some
    running work-group has drawn, so it cannot deadlock, however few work-groups the device runs at once.
 
-   A record of the table describes a launch: its tiles, its body, its grid, then a buffer and an offset for each tensor. #}
-enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, TENSORS };
+   A record of the table describes a launch: its tiles, its body, its grid, the constants that the next launch will
+   read, then a buffer and an offset for each tensor. #}
+enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, NEXT_BUFFER, NEXT_OFFSET, NEXT_LINES, TENSORS };
 enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
 {% if target.is_cpu %}
 
@@ -61,8 +62,13 @@ kernel void resident(
         for (uint spins = 1; counters[DONE] < awaited; spins++) wait_a_little(spins);
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 {% else %}
-        if (id == 0)
+        if (id == 0) {
             while (published(counters + DONE) < awaited) {}
+        } else if (id >= 32) {
+            const uint sharers = (record[END] - record[FIRST]) * {{ target.group - 32 }};
+            for (uint line = tile * {{ target.group - 32 }} + id - 32; line < (uint)record[NEXT_LINES]; line += sharers)
+                prefetch_line(buffers[record[NEXT_BUFFER]] + record[NEXT_OFFSET] + line * 128);
+        }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 {% endif %}
 

@@ -118,7 +118,11 @@ def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> li
         read = ((tall - 1) * min(window.stride[0], window.kernel[0]) + window.kernel[0]) * cells * (4 + width)
         work = read + tall * window.taps * (run * width + 4 + width) + tall * run * (4 + 2 * width) + 60
         waves = divide_up(items, at_once) if draft.strip or "resident" in target.features else max(items / at_once, 1)
-        return waves * work * (1 if run * width * tall <= 32 else 1.25)
+        return (
+            waves
+            * work
+            * (1.25 if run * width * tall > 32 or (cells + window.kernel[1] + run * tall) * width > 100 else 1)
+        )
 
     widths = (
         [widest]

@@ -13,7 +13,7 @@ from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
 RATES = timing.Rates(1.8, 0.04, 0.03, 0.018, 140, 1500, 400, 1.2, 0.1, 1.2, 7000, 0.07)
-ALONE = timing.Rates(1.0, 0.025, 0.06, 0.02, 100, 600, 450, 1.0, 0.3, 1.0, 3000, 0.01)
+ALONE = timing.Rates(1.0, 0.018, 0.03, 0.02, 100, 600, 590, 1.0, 0.5, 1.0, 3000, 0.01)
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -60,7 +60,8 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     if draft.strip:  # one work-group makes all the tiles, one after another
         return tiles * (work.products + work.bytes / 60 + work.results / 20 + (work.waits + 1) * 450 + 100)
     rates = ALONE if "resident" in draft.target.features else RATES
-    return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else 1)
+    merging = 20 * blocks * slices * (deep - 1)
+    return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else 1) + merging
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:

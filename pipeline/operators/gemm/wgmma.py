@@ -13,7 +13,7 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-STAGED = timing.Rates(0.95, 0.023, 0.07, 0.027, 39, 2800, 610, 0.41, 0.17, 0.79, 7000, 0.059)
+STAGED = timing.Rates(0.7, 0.021, 0.1, 0.022, 27, 2500, 620, 0.85, 0.08, 0.66, 7100, 0.057)
 THROUGH_REGISTERS = timing.Rates(0.6, 0.023, 0.03, 0.018, 200, 3000, 500, 1.0, 0.9, 1.8, 7000, 0.06)
 
 
@@ -49,7 +49,7 @@ def _groups_per_unit(draft: Draft, product: Product, choice: Choice) -> int:
     tall, wide, stages, staged = choice.tile
     by_registers = 65536 // (choice.group * _registers(product, tall, wide, staged, choice.group))
     used = min(stages, _steps(product, staged)) * _stage_bytes(product, tall, wide, staged)
-    return min(by_registers, (draft.target.local_bytes + 2048) // (used + 2048), 768 // choice.group)
+    return min(by_registers, (draft.target.local_bytes + 2048) // (used + 3072), 768 // choice.group)
 
 
 def cycles(draft: Draft, product: Product, choice: Choice) -> float:
