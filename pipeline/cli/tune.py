@@ -16,7 +16,7 @@ from pipeline.progress import waiting
 def command(model: str, budget: float, settings: dict[str, Any]) -> None:
     """Search for faster methods and tiles, and store them for this user or in --tuning FILE.
 
-    What it finds is saved after every round, so it may be interrupted, and run again to go on from there.
+    What it finds is saved after every round, so it may be interrupted.
     """
     from pipeline.runtime import tuning
     from pipeline.runtime.devices import select_device

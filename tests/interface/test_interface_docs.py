@@ -9,7 +9,7 @@ import pytest
 from interface_kit import CAT, ROOT, cli
 
 
-@pytest.mark.parametrize("page", ["python", "command-line", "workloads"])
+@pytest.mark.parametrize("page", ["python", "command-line", "workloads", "tuning", "architecture"])
 def test_the_examples_run(folder, resnet18_checkpoint, page):
     shutil.copy(CAT, folder)
     shutil.copytree(CAT.parent, folder / "photos")
