@@ -9,6 +9,7 @@ import multiprocessing
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from multiprocessing.connection import Connection
 
@@ -29,7 +30,6 @@ class Compiled:
     """The peer gets its input already in its own type and layout."""
 
     def __init__(self, case: Case, dtype: str, tf32: bool) -> None:
-        torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
         form = {"device": "cuda", "dtype": TYPES[dtype], "memory_format": torch.channels_last}
         self.x, self.host = torch.tensor(case.x).to(**form), torch.from_numpy(case.x)
@@ -38,9 +38,13 @@ class Compiled:
             self.module(self.x)
 
     def capture(self) -> None:
+        """Call it in a new thread, for which cuDNN has no plans yet, while nothing else disturbs its trials."""
+        torch.backends.cudnn.benchmark = True
         self.graph = torch.cuda.CUDAGraph()
-        with torch.no_grad(), torch.cuda.graph(self.graph):
-            self.y = self.module(self.x)
+        with torch.no_grad():
+            self.module(self.x)
+            with torch.cuda.graph(self.graph):
+                self.y = self.module(self.x)
 
     def on_device(self) -> None:
         self.graph.replay()
@@ -77,10 +81,10 @@ def work(name: str, batch: int, dtype: str, flags: argparse.Namespace, parent: C
             case.load("gpu", dtype=dtype, portable=flags.portable, tuning=flags.tuning), case.x
         )
     peer = Compiled(case, dtype, flags.tf32)
-    peer.capture()
     runners |= {"peer": peer.on_device, "ours, NumPy": lambda: net(case.x), "peer, NumPy": peer.from_numpy}
     parent.send("ready")
     parent.recv()
+    ThreadPoolExecutor(1).submit(peer.capture).result()
     times = race(runners, flags.seconds, pause=0)
     ratio, shown = speedup(times["peer"], times["ours"])
     print_row(

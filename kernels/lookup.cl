@@ -10,7 +10,11 @@
   {% set before, after = names[:axes[0]], names[axes[0] + 1:] %}
 blend_{{ x.width }}({{ sample(axes[1:], before + ["low%d" % axes[0]] + after) }}, {{ sample(axes[1:], before + ["high%d" % axes[0]] + after) }}, share{{ axes[0] }})
 {%- else %}
+  {% if starts %}
+pick_{{ x.width }}({{ x.load(*(names[:inner] + ["start"] + names[inner + 1:])) }}, {{ names[inner] }})
+  {%- else %}
 {{ x.load(*names) }}
+  {%- endif %}
 {%- endif %}
 {% endmacro %}
 {{ body }} {
@@ -25,11 +29,19 @@ blend_{{ x.width }}({{ sample(axes[1:], before + ["low%d" % axes[0]] + after) }}
   {% for name in coordinates %}
     {% set axis = loop.index0 %}
     {% for role, table in lookups.get(axis, {}).items() %}
-        const {{ "float" if role == "share" else "int" }} {{ role }}{{ axis }} = {{ table.load(name) }};
+        const {{ vector("float" if role == "share" else "int", table.width) }} {{ role }}{{ axis }} = {{ table.load(name) }};
     {% endfor %}
     {% set _ = sources.append("low%d" % axis if axis in lookups else name) %}
   {% endfor %}
-        {{ floats }} value = {% if fill and lookups %}({% for axis in lookups %}low{{ axis }}{{ " | " if not loop.last }}{% endfor %}) < 0 ? ({{ floats }})({{ fill }}) : {% endif %}{{ sample(blended, sources) }};
+  {% set whole = lookups | reject("equalto", inner if starts else none) | list %}
+  {% if starts %}
+        // The lanes are picked from one vector of the input; along this axis, the tables count from its start.
+        const int start = {{ starts.load("c") }};
+  {% endif %}
+        {{ floats }} value = {% if fill and whole %}(low{{ whole | join(" | low") }}) < 0 ? ({{ floats }})({{ fill }}) : {% endif %}{{ sample(blended, sources) }};
+  {% if fill and starts %}
+        value = low{{ inner }} < 0 ? ({{ floats }})({{ fill }}) : value;
+  {% endif %}
         value = $finish({{ arguments }}, value, {{ coordinates | join(", ") }});
         {{ output.store("value", *coordinates) }};
 {% endcall %}

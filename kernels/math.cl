@@ -25,7 +25,15 @@ INLINE floatN magnitude_N(floatN x) { return as_floatN(as_uintN(x) & 0x7fffffffu
 {% endmacro %}
 
 {% macro blend(width, target) %}
-INLINE floatN blend_N(floatN x, floatN y, float share) { return x * (1.0f - share) + y * share; }
+INLINE floatN blend_N(floatN x, floatN y, floatN share) { return x * (1.0f - share) + y * share; }
+{% endmacro %}
+
+{# clang makes this one instruction. #}
+{% macro pick(width, target) %}
+INLINE floatN pick_N(floatN x, intN places) {
+    places &= {{ width - 1 }};
+    return (floatN)({% for i in range(width) %}x[{{ lane("places", i, width) }}]{{ ", " if not loop.last }}{% endfor %});
+}
 {% endmacro %}
 
 {% macro across_sum(width, target) %}

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pipeline.errors import ModelError
 from pipeline.layers.kind import show
-from pipeline.operators.body import BodyWriter
+from pipeline.operators.body import Body, BodyWriter, Pair
 from pipeline.operators.epilogue import Epilogue, epilogue_of, steps_of
 from pipeline.operators.operator import Draft
 from pipeline.operators.tensor import Tensor, divide_up
@@ -40,30 +41,63 @@ def copy(draft: Draft, source: Tensor, destination: Tensor) -> None:
 
 
 def apply(draft: Draft, source: Tensor, epilogue: Epilogue, method: str = "elementwise") -> None:
-    target, output = draft.target, epilogue.output
     in_place = epilogue.in_place(source)
     source, epilogue = _as_matrices(source, epilogue)
-    length = source.shape[-1]
-    width = vector_width(target, length, output.dtype)
-    writer = BodyWriter(target)
-    if turns := len(source.shape) == 3:
-        tall = vector_width(target, source.shape[1], source.dtype)
-        reader, rows = writer.bind("source", source, 1, tall), source.shape[0] * divide_up(source.shape[1], tall)
-    else:
-        reader, rows = writer.bind("source", source, 1, width), source.shape[0]
+    write = _straight if len(source.shape) == 2 else _woven if _weaves(source, epilogue.output) else _turned
+    draft.launches.append(replace(write(draft, source, epilogue, method), in_place=in_place))
+
+
+def _tile(draft: Draft, method: str, extent: Pair, work: int = 1, widest: int = 0) -> Pair:
+    choice = draft.choose(item_choices(draft.target, method, draft.output.size // (4 * work)))
+    return tile_items(draft.target, extent, math.prod(choice.tile), work, widest)
+
+
+def _straight(draft: Draft, source: Tensor, epilogue: Epilogue, method: str) -> Body:
+    writer, (rows, length) = BodyWriter(draft.target), source.shape
+    width = vector_width(draft.target, length, epilogue.output.dtype)
     extent = (rows, divide_up(length, width))
-    choice = draft.choose(
-        item_choices(target, method, divide_up(draft.output.size, width * (reader.width if turns else 1)))
-    )
-    # Where reads and writes run in different directions, narrow tiles use up each line of the cache while it is there.
-    crosses = any(abs(tensor.stride(-1)) > 2 for tensor in (source, *epilogue.tensors()))
-    tile = tile_items(target, extent, math.prod(choice.tile), reader.width if turns else 1, widest=8 if crosses else 0)
-    if turns and target.is_cpu:  # long stretches of both tensors, which the hardware can prefetch
+    # Where a tensor runs the other way, narrow tiles use up each line of the cache while it is there.
+    crosses = any(abs(tensor.stride(1)) > 2 for tensor in (source, *epilogue.tensors()))
+    values = {"source": writer.bind("source", source, 1, width), "epilogue": epilogue.bind(writer, 1, width)}
+    return writer.write("elementwise.cl", extent, _tile(draft, method, extent, widest=8 * crosses), values)
+
+
+def _turned(draft: Draft, source: Tensor, epilogue: Epilogue, method: str) -> Body:
+    target, writer, (count, height, length) = draft.target, BodyWriter(draft.target), source.shape
+    tall, wide = vector_width(target, height, source.dtype), vector_width(target, length, epilogue.output.dtype)
+    extent = (count * divide_up(height, tall), divide_up(length, wide))
+    tile = _tile(draft, method, extent, tall, widest=8)
+    if target.is_cpu:  # long stretches of both tensors, which the hardware can prefetch
         across = min(extent[1], 64)
-        tile = (min(tile[0] * tile[1], 512) // across + 1, across)
-    values = {"source": reader, "epilogue": epilogue.bind(writer, len(source.shape) - 1, width)}
-    template = "transpose.cl" if turns else "elementwise.cl"
-    draft.launches.append(writer.write(template, extent, tile, values, in_place=in_place))
+        tile = (divide_up(min(tile[0] * tile[1], 256), across), across)
+    values = {"source": writer.bind("source", source, 1, tall), "epilogue": epilogue.bind(writer, 2, wide)}
+    return writer.write("transpose.cl", extent, tile, values)
+
+
+def _weaves(source: Tensor, output: Tensor) -> str:
+    """Whether a turn with one very short side "joins" a few lines into one or "parts" them."""
+    _, height, length = source.shape
+    if length <= 4 < height and output.merge([1, 2]).has_neighbours(0):
+        return "joins"
+    return "parts" if height <= 4 < length and source.merge([2, 1]).has_neighbours(0) else ""
+
+
+def _woven(draft: Draft, source: Tensor, epilogue: Epilogue, method: str) -> Body:
+    writer, joins = BodyWriter(draft.target), _weaves(source, epilogue.output) == "joins"
+    lines, length = sorted(source.shape[1:])
+    width = vector_width(draft.target, length, epilogue.output.dtype)
+    extent = (source.shape[0], divide_up(length, width))
+    if joins:
+        source, epilogue = source.permute(0, 2, 1), epilogue.view(lambda tensor: tensor.merge([0], [1, 2]))
+    else:
+        source = source.merge([0], [2, 1])
+    values = {
+        "source": writer.bind("source", source, len(source.shape) - 1, width),
+        "epilogue": epilogue.bind(writer, len(epilogue.output.shape) - 1, width),
+        "joins": joins,
+        "lines": lines,
+    }
+    return writer.write("weave.cl", extent, _tile(draft, method, extent, lines), values)
 
 
 def _as_matrices(source: Tensor, epilogue: Epilogue) -> tuple[Tensor, Epilogue]:
@@ -83,7 +117,8 @@ def _as_matrices(source: Tensor, epilogue: Epilogue) -> tuple[Tensor, Epilogue]:
     cut = next((cut for cut in cuts if all(is_even(tensor, order[cut:]) for tensor in tensors)), cuts[-1])
     outer, columns = order[:cut], order[cut:]
     middle = [axis for axis in outer if split.stride(axis) == 1 and is_even(source, [axis])][:1]
-    for axis in reversed(split.order) if middle else ():
+    # A few columns are better woven into one axis of the source than turned with all that follow it.
+    for axis in reversed(split.order) if middle and split.merge(columns).shape[0] > 4 else ():
         if axis in outer and axis not in middle and is_even(source, [axis, *middle]):
             middle.insert(0, axis)
     turns = middle and split.merge(columns).stride(0) not in (0, 1)

@@ -31,19 +31,37 @@ def configure_resize(draft: Draft) -> None:
     _look_up(draft, lookups, None)
 
 
+def _starts(lookup: Lookup, size: int, width: int) -> Array | None:
+    """For each vector of outputs, the start of one vector of inputs that holds all they need, if there always is one."""
+    if size < width or width == 1:
+        return None
+    places = np.stack([lookup["low"], lookup.get("high", lookup["low"])])
+    blocks = np.pad(places, [(0, 0), (0, -places.shape[1] % width)], constant_values=-1).reshape(2, -1, width)
+    starts = np.where(blocks < 0, size, blocks).min((0, 2)).clip(max=size - width)
+    return starts if (blocks.max((0, 2)) < starts + width).all() else None
+
+
 def _look_up(draft: Draft, lookups: dict[int, Lookup], fill: float | None) -> None:
     target, output = draft.target, draft.output
     *outer, inner = output.order
-    width = 1 if inner in lookups else vector_width(target, output.shape[inner], output.dtype)
+    width, starts = vector_width(target, output.shape[inner], output.dtype), None
+    if inner in lookups:
+        starts = _starts(lookups[inner], draft.inputs[0].shape[inner], width) if "clang" in target.features else None
+        width = 1 if starts is None else width
+    if starts is not None:
+        below = np.repeat(starts, width)[: output.shape[inner]]
+        lookups[inner] |= {name: lookups[inner][name] - below for name in lookups[inner] if name != "share"}
     extent = (output.size // output.shape[inner], divide_up(output.shape[inner], width))
     choice = draft.choose(item_choices(target, "lookup", extent[0] * extent[1]))
     writer = BodyWriter(target)
     values = {
-        "x": writer.bind("source", draft.inputs[0], inner, width),
+        "x": writer.bind("source", draft.inputs[0], inner, width, anywhere=starts is not None),
+        "starts": None if starts is None else writer.bind("starts", Tensor.table(starts, "constant")),
         "epilogue": epilogue_of(draft).bind(writer, inner, width),
         "lookups": {
             axis: {
-                name: writer.bind(f"{name}s{axis}", Tensor.table(table, "constant")) for name, table in lookup.items()
+                name: writer.bind(f"{name}s{axis}", Tensor.table(table, "constant"), 0, width if axis == inner else 1)
+                for name, table in lookup.items()
             }
             for axis, lookup in lookups.items()
         },
