@@ -17,6 +17,8 @@ NORM = {"batch_norm": {"eps": 1e-3}}
 IMAGE = (2, 5, 5, 7)
 ROWS = [
     ([IMAGE], [NORM, "gelu"]),
+    ([(1, 4, 2, 9)], [{"depth_to_space": {"block": 2}}]),
+    ([(1, 1, 2, 18)], [{"space_to_depth": {"block": 2}}]),
     ([IMAGE, (1, 5, 1, 7)], ["add", {"permute": {"axes": [0, 3, 1, 2]}}, "flatten"]),
     ([IMAGE, (2, 3, 5, 7)], ["concat", {"slice": {"axis": 3, "step": -2}}, "tanh"]),
     ([(1, 3, 7, 9)], [{"conv": {"out": 7, "kernel": 3, "stride": 2, "pad": [1, 0, 2, 1]}}, NORM, "relu"]),

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.compiler.lowering import lower
 from pipeline.operators.operator import Choice
-from tests.engine.harness import Network, description, target_for
+from tests.engine.harness import Network, description, side_by_side, target_for
 
 
 @pytest.mark.parametrize("style", ["device", "small"])
@@ -45,3 +45,20 @@ def test_every_cut_of_an_inverted_residual():
         program = lower(network.graph, target, {name: choice})
         assert choice in [operator.choice for operator in program.operators]
         network.check(program)
+
+
+@pytest.mark.parametrize("style", ["device", "gpu"])
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_moving_values_along_the_innermost_axis(style, dtype):
+    image = [(2, 12, 6, 42)]
+    rows = [
+        (image, [{"depth_to_space": {"block": 2}}]),
+        (image, [{"space_to_depth": {"block": 3}}]),
+        ([(2, 3, 5, 37)], [{"permute": {"axes": [0, 2, 3, 1]}}]),
+        ([(2, 5, 37, 3)], [{"permute": {"axes": [0, 3, 1, 2]}}]),
+        (image, [{"pad": {"pad": [1, 19, 0, 35], "value": 7}}]),
+        *((image, [{"pad": {"pad": 3, "mode": mode}}]) for mode in ("reflect", "edge", "wrap")),
+        *((image, [{"resize": {"scale": scale, "mode": mode}}]) for scale in (0.5, 1.5) for mode in ("nearest", "linear")),
+    ]
+    network = Network(side_by_side(rows, layout="nchw", dtype=dtype))
+    network.check(network.lower(target_for(style)))
