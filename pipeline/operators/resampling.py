@@ -32,7 +32,7 @@ def configure_resize(draft: Draft) -> None:
 
 
 def _starts(lookup: Lookup, size: int, width: int) -> Array | None:
-    """For each vector of outputs, the start of one vector of inputs that holds all they need, if there always is one."""
+    """For each vector of outputs, the start of one vector of inputs that holds all they need, if each has one."""
     if size < width or width == 1:
         return None
     places = np.stack([lookup["low"], lookup.get("high", lookup["low"])])

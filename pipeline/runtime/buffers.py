@@ -1,5 +1,6 @@
 """A program's memory on the device."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyopencl as cl
 from pipeline.compiler.memory import Place
 from pipeline.compiler.program import Program
 from pipeline.errors import DeviceError
+from pipeline.layers.kind import Array, Shape
 from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor
 from pipeline.runtime.devices import Device
 
@@ -32,8 +34,7 @@ class Buffers:
         if self.device.kind != "cpu":
             return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
         # NumPy asks for huge pages, which are quicker both to get and to use. The driver does not.
-        memory = np.empty(size + 4096, np.uint8)
-        aligned = memory[-memory.ctypes.data % 4096 :][:size]
+        aligned = aligned_empty((size,), np.uint8, least=0)
         return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=aligned)
 
     def locate(self, tensor: Tensor) -> tuple[int, int]:
@@ -51,6 +52,14 @@ class Buffers:
         for buffer in filter(None, self.slots[first:]):
             buffer.release()
         del self.slots[first:]
+
+
+def aligned_empty(shape: Shape, dtype: type[np.generic], least: int = 2**20) -> Array:
+    """From `least` values on, it starts at a page: NumPy's own alignment splits every vector over two cache lines."""
+    if (count := math.prod(shape)) < least:
+        return np.empty(shape, dtype)
+    memory = np.empty(count + 4096, dtype)
+    return memory[-memory.ctypes.data % 4096 // memory.itemsize :][:count].reshape(shape)
 
 
 def require_room(program: Program, device: Device) -> None:

@@ -17,7 +17,7 @@ from pipeline.errors import DeviceError, UsageError
 from pipeline.layers.kind import Array
 from pipeline.operators.operator import Operator
 from pipeline.operators.tensor import Tensor
-from pipeline.runtime.buffers import Buffers, require_room
+from pipeline.runtime.buffers import Buffers, aligned_empty, require_room
 from pipeline.runtime.devices import Device, refuse_fork
 from pipeline.runtime.launchers import launcher
 from pipeline.runtime.preparation import prepare
@@ -133,7 +133,7 @@ class Executable:
                 del self._launcher, self._transfers
 
     def _new_outputs(self) -> dict[str, Array]:
-        return {name: np.empty(shape, np.float32) for name, shape in self._outputs.items()}
+        return {name: aligned_empty(shape, np.float32) for name, shape in self._outputs.items()}
 
     def _require_open(self) -> None:
         refuse_fork()
