@@ -58,7 +58,11 @@ def test_moving_values_along_the_innermost_axis(style, dtype):
         ([(2, 5, 37, 3)], [{"permute": {"axes": [0, 3, 1, 2]}}]),
         (image, [{"pad": {"pad": [1, 19, 0, 35], "value": 7}}]),
         *((image, [{"pad": {"pad": 3, "mode": mode}}]) for mode in ("reflect", "edge", "wrap")),
-        *((image, [{"resize": {"scale": scale, "mode": mode}}]) for scale in (0.5, 1.5) for mode in ("nearest", "linear")),
+        *(
+            (image, [{"resize": {"scale": scale, "mode": mode}}])
+            for scale in (0.5, 1.5)
+            for mode in ("nearest", "linear")
+        ),
     ]
     network = Network(side_by_side(rows, layout="nchw", dtype=dtype))
     network.check(network.lower(target_for(style)))

@@ -9,15 +9,18 @@ import pytest
 from interface_kit import CAT, ROOT, cli
 
 
-@pytest.mark.parametrize("page", ["python", "command-line", "workloads", "tuning", "architecture"])
+@pytest.mark.parametrize("page", ["../README", "python", "command-line", "workloads", "tuning", "architecture"])
 def test_the_examples_run(folder, resnet18_checkpoint, page):
     shutil.copy(CAT, folder)
     shutil.copytree(CAT.parent, folder / "photos")
-    examples = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)
+    examples = re.findall(r"```(python|sh|yaml)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)
     assert examples
     names = {}
     for language, text in examples:
         if ("timm" in text or "expected.npz" in text) and not find_spec("timm"):
+            continue
+        if language == "yaml":
+            (folder / "net.yaml").write_text(text)
             continue
         if language == "python":
             exec(text, names)
