@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 
 import numpy as np
@@ -24,7 +25,8 @@ def test_a_wheel_runs_outside_the_checkout(folder):
             cli.main(line.split(), standalone_mode=False)
         assert (resources.SCHEMAS / "model.schema.json").is_file()
     """
-    lines = finish(start(script, {"PYTHONPATH": folder / "site"}))[0].splitlines()
+    paths = os.pathsep.join([str(folder / "site"), os.environ.get("PYTHONPATH", "")])
+    lines = finish(start(script, {"PYTHONPATH": paths}))[0].splitlines()
     assert lines[0] == str(folder / "site/pipeline/kernels")
     assert json.loads(lines[1])["outputs"]["raw"] == [1.5, -5]
     assert "layer4.1.conv2" in (folder / "plan.html").read_text("utf-8")
