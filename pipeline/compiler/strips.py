@@ -74,16 +74,12 @@ class Cut:
         for node, source, lines, slab in zip(self.nodes, sources, self.lines, self.slabs, strict=False):
             busy += _computing(node, source, lines * node.shape[3], slab or node.shape[1], target)
         waves = divide_up(self.tiles, target.units)
+        moving = _moving(self.source, self.nodes[0], target) + _moving(None, self.nodes[-1], target)
         if target.is_cpu:
-            return (
-                waves * (busy + 500)
-                + _moving(self.source, self.nodes[0], target)
-                + _moving(None, self.nodes[-1], target)
-            )
+            return waves * (busy + 500) + moving
         if self.source[1] <= FEW_CHANNELS and "resident" not in target.features:
             busy *= 2  # alone, a first layer has quicker ways to gather its rows
         waiting = len(self.nodes) * (700 if "resident" in target.features else 2000 / min(waves, 2))
-        moving = _moving(self.source, self.nodes[0], target) + _moving(None, self.nodes[-1], target)
         return max(waves * (busy + waiting), moving) + _launching(target)
 
 

@@ -14,6 +14,7 @@ from pipeline.operators.tensor import divide_up
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 
+_RECORD_HEAD = 11  # numbers before the tensors
 _MOST_PREFETCHED = 2**16  # lines of 128 bytes
 
 
@@ -101,4 +102,8 @@ def _constants(body: Body, buffers: Buffers) -> tuple[int, int, int]:
 
 
 def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
-    return (Resident if "resident" in target.features else Separate)(bodies, buffers, target)
+    resident = "resident" in target.features
+    if resident and not target.is_cpu:  # a GPU keeps the table in local memory too
+        table = 8 * len(bodies) * (_RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies))
+        resident = table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
+    return (Resident if resident else Separate)(bodies, buffers, target)

@@ -1,5 +1,7 @@
 """NVIDIA's kernels, on a machine without the GPU: always rendered, and compiled where the tools are installed."""
 
+from dataclasses import replace
+
 import pytest
 from assembling import CLANG, H100, PTXAS, assemble, source_of, to_ptx
 
@@ -64,3 +66,17 @@ def test_each_core_compiles(dtype, tmp_path):
 def test_portable_kernels_have_no_vendor_instructions():
     graph = build_graph(read_model(RAGGED, options={"portable": True}))
     assert "asm" not in source_of(lower(graph, H100))
+
+
+@pytest.mark.parametrize("batch", [1, 32])
+def test_an_older_generation_keeps_within_its_local_memory(batch):
+    target = replace(H100, units=108, local_bytes=48 * 1024, features=frozenset({"ptx", "resident"}))
+    graph = build_graph(read_model("efficientnet_b0", batch=batch, options={"dtype": "f16"}))
+    chains = {
+        name: next(choice for choice in decision.candidates if choice.method == "chain")
+        for name, decision in lower(graph, target).decisions.items()
+        if name.startswith("chain")
+    }
+    program = lower(graph, target, chains)
+    assert max(body.local_bytes for each in program.operators for body in each.launches) <= target.local_bytes
+    assert "wgmma" not in source_of(program)

@@ -12,8 +12,6 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-RATES = timing.Rates(1.8, 0.04, 0.03, 0.018, 140, 1500, 400, 1.2, 0.1, 1.2, 7000, 0.07)
-ALONE = timing.Rates(1.0, 0.018, 0.03, 0.02, 100, 600, 590, 1.0, 0.5, 1.0, 3000, 0.01)
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -35,6 +33,10 @@ def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
     registers = (96 if crowded else 144) - 4 * blocks * slices
     most, mine = max(1, registers // (8 * blocks + 4 * slices)), divide_up(_steps(product), deep)
     return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else 9)))
+
+
+def _local_bytes(blocks: int, slices: int, deep: int) -> int:
+    return 256 * 16 * blocks * slices * (deep > 1)
 
 
 def _tiles(draft: Draft, product: Product, tile: tuple[int, ...]) -> int:
@@ -59,7 +61,7 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     )
     if draft.strip:  # one work-group makes all the tiles, one after another
         return tiles * (work.products + work.bytes / 60 + work.results / 20 + (work.waits + 1) * 450 + 100)
-    rates = ALONE if "resident" in draft.target.features else RATES
+    rates = timing.RESIDENT_MMA if "resident" in draft.target.features else timing.MMA
     merging = 20 * blocks * slices * (deep - 1)
     return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else 1) + merging
 
@@ -70,6 +72,7 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         (blocks, slices, *warps)
         for blocks, slices, warps in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), _WARPS)
         if blocks * slices <= min(16 if warps[2] == 1 else 8, most)
+        and _local_bytes(blocks, slices, warps[2]) <= draft.target.local_bytes // 2
         and warps[2] <= _steps(product)
         and draft.slab % (8 * slices * warps[1]) == 0
     ]
@@ -102,7 +105,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         (product.rows, product.groups * panels),
         (16 * blocks * down, 1),
         values,
-        local_bytes=256 * 16 * blocks * slices * (deep > 1),
+        local_bytes=_local_bytes(blocks, slices, deep),
         channels=8 * slices * across,
         groups_per_unit=2 if crowded else 1,
     )

@@ -1,6 +1,6 @@
 """How long a product takes on NVIDIA's tensor cores, to rank the candidates when nothing is tuned.
 
-The constants are in cycles. They were fitted to the times of some thousands of candidates on an H200.
+The constants are in cycles. They were estimated from the times of some thousands of candidates on an H200.
 """
 
 from dataclasses import dataclass
@@ -10,20 +10,39 @@ from pipeline.operators.target import Target
 from pipeline.operators.tensor import ITEM_BYTES, divide_up
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rates:
-    product: float = 1.0  # against the instruction's stated rate
-    byte: float = 0.025  # brought into a multiprocessor
-    result: float = 0.02  # a value stored
-    step: float = 0.01  # one simple step of the epilogue, for a value
-    tile: float = 100  # starting a work-group
-    first_wait: float = 2000  # from a work-group's start to its first product, and from its last to its end
-    wait: float = 500  # each further time that it waits for memory
-    own_products: float = 1.0  # shares of a work-group's own work that it cannot overlap with anything
-    own_bytes: float = 0.3
-    own_results: float = 1.0
-    launch: float = 5000
-    memory: float = 0.065  # a byte to or from the device's memory, for each multiprocessor
+    product: float  # a product's time against the instruction's stated rate
+    byte: float  # a byte brought into a multiprocessor
+    result: float  # a value stored
+    step: float  # one simple step of the epilogue, for a value
+    tile: float  # starting a work-group
+    first_wait: float  # from a work-group's start to its first product, and its last to its end
+    wait: float  # each further wait for memory
+    own_products: float  # the shares of a work-group's own products,
+    own_bytes: float  # fetches,
+    own_results: float  # and results that it cannot overlap with anything
+    launch: float
+    memory: float  # a byte to or from the device's memory, for each multiprocessor
+
+
+_TABLE = {
+    "product": (1.8, 1.0, 0.7, 0.6),
+    "byte": (0.04, 0.018, 0.021, 0.023),
+    "result": (0.03, 0.03, 0.1, 0.03),
+    "step": (0.018, 0.02, 0.022, 0.018),
+    "tile": (140, 100, 27, 200),
+    "first_wait": (1500, 600, 2500, 3000),
+    "wait": (400, 590, 620, 500),
+    "own_products": (1.2, 1.0, 0.85, 1.0),
+    "own_bytes": (0.1, 0.5, 0.08, 0.9),
+    "own_results": (1.2, 1.0, 0.66, 1.8),
+    "launch": (7000, 3000, 7100, 7000),
+    "memory": (0.07, 0.01, 0.057, 0.06),
+}
+MMA, RESIDENT_MMA, STAGED, THROUGH_REGISTERS = (
+    Rates(**{name: row[column] for name, row in _TABLE.items()}) for column in range(4)
+)
 
 
 @dataclass(frozen=True)

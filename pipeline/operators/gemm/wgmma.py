@@ -13,9 +13,6 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-STAGED = timing.Rates(0.7, 0.021, 0.1, 0.022, 27, 2500, 620, 0.85, 0.08, 0.66, 7100, 0.057)
-THROUGH_REGISTERS = timing.Rates(0.6, 0.023, 0.03, 0.018, 200, 3000, 500, 1.0, 0.9, 1.8, 7000, 0.06)
-
 
 def _can_stage(product: Product) -> bool:
     vectors = Vectors.of(product.x, 2, 8)
@@ -64,7 +61,7 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
         waits=(steps - 1) / (max(1, stages - 2) ** 0.7 if staged else 1),
         threads=choice.group,
     )
-    rates = STAGED if staged else THROUGH_REGISTERS
+    rates = timing.STAGED if staged else timing.THROUGH_REGISTERS
     return timing.cycles(product, draft.target, rates, work, tiles, _groups_per_unit(draft, product, choice))
 
 
