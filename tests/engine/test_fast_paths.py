@@ -1,5 +1,7 @@
 """The rewrites and cuts that exist only for speed give the reference's values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -66,3 +68,21 @@ def test_moving_values_along_the_innermost_axis(style, dtype):
     ]
     network = Network(side_by_side(rows, layout="nchw", dtype=dtype))
     network.check(network.lower(target_for(style)))
+
+
+@pytest.mark.parametrize("width", [4, 8])
+def test_a_cpu_with_narrower_and_fewer_registers(width):
+    target = target_for()
+    if not target.is_cpu:
+        pytest.skip("needs a CPU")
+    layers = [
+        {"conv": {"out": 24, "kernel": 3, "stride": 2, "pad": 1}},
+        "silu",
+        {"conv": {"out": 40, "kernel": 3, "pad": 1, "method": "winograd"}},
+        {"depthwise_conv": {"kernel": 5, "pad": 2}},
+        {"conv": {"out": 19, "kernel": 1, "dtype": "f16"}},
+        {"softmax": {"axis": 1}},
+    ]
+    network = Network(description((2, 3, 21, 18), layers))
+    features = target.features - {"avx512", "bf16_dot"}
+    network.check(network.lower(replace(target, vector_width=width, registers=16, features=features)))
