@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,7 @@ class Engine:
             self.executable = Executable(self.program, device, weights, queue)
         self.queue = self.executable.queue
         self._converters: dict[tuple[str, str], Executable] = {}
-        self._uploads: Any = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._has_run = False
         weakref.finalize(self, _drain, self.queue)  # a driver that is still at work when Python exits may crash
 
@@ -80,16 +80,14 @@ class Engine:
     def _run(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         for array in arrays.values():
             if array.itemsize == 1:
-                with self.device.naming_failures():
-                    return {name: result.get() for name, result in self.enqueue(self._upload(arrays)).items()}
+                return self._run_photos(arrays)
         return self.executable.run(arrays)
 
-    def _upload(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
-        """On a queue of its own, so that it overlaps the batch that another thread is running."""
-        self._uploads = self._uploads or pyopencl.CommandQueue(self.device.context)
-        uploaded = {name: pyopencl.array.to_device(self._uploads, x) for name, x in arrays.items()}
-        self._uploads.finish()  # a blocking write frees the host's array, but need not have reached the device
-        return {name: array.with_queue(self.queue) for name, array in uploaded.items()}
+    def _run_photos(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """One thread at a time, from upload to download: NVIDIA's driver has crashed when threads overlapped them."""
+        with self._lock, self.device.naming_failures():
+            uploaded = {name: pyopencl.array.to_device(self.queue, x) for name, x in arrays.items()}
+            return {name: result.get() for name, result in self.enqueue(uploaded).items()}
 
     def _convert(self, name: str, array: Any) -> Any:
         key = name, STORAGE[array.dtype.name]
@@ -112,4 +110,5 @@ def _converter(described: Input, port: Port, dtype: str) -> tuple[Graph, dict[st
 
 def _drain(queue: Any) -> None:
     if not forked():
-        queue.finish()
+        with suppress(pyopencl.Error):  # a failed device has been reported by the call that met it
+            queue.finish()

@@ -1,9 +1,11 @@
 """Find the OpenCL devices, and choose one."""
 
+import ctypes
 import hashlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -22,12 +24,20 @@ DRIVERS = {
 
 _lock = threading.Lock()
 _devices: list["Device"] = []
+_owners: weakref.WeakSet[object] = weakref.WeakSet()
 _forked = False
 
 
 def _note_fork() -> None:
     global _forked
     _forked = bool(_devices)
+    for owner in (*_devices, *_owners):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
+def spare_in_forks(owner: object) -> None:
+    """A forked child never frees this object, even as it exits: its handles are the parent's, on the same GPU."""
+    _owners.add(owner)
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate, pairwise
 from time import perf_counter
 from typing import Any
@@ -18,7 +18,7 @@ from pipeline.layers.kind import Array
 from pipeline.operators.operator import Operator
 from pipeline.operators.tensor import Tensor
 from pipeline.runtime.buffers import Buffers, aligned_empty, require_room
-from pipeline.runtime.devices import Device, refuse_fork
+from pipeline.runtime.devices import Device, refuse_fork, spare_in_forks
 from pipeline.runtime.launchers import launcher
 from pipeline.runtime.preparation import prepare
 from pipeline.runtime.transfers import transfers_for
@@ -32,6 +32,7 @@ class Executable:
     ) -> None:
         require_room(program, device)
         self.program, self.device = program, device
+        spare_in_forks(self)
         self._inputs = list(program.inputs)
         self._outputs = {port.name: port.array_shape for port in program.graph.outputs}
         self._lock, self._closed = threading.RLock(), False
@@ -126,7 +127,8 @@ class Executable:
         with self._lock:
             if not self._closed:
                 self._closed = True
-                self.queue.finish()
+                with suppress(cl.Error):  # a failed device has been reported by the call that met it
+                    self.queue.finish()
                 self.buffers.release(self.buffers.ports)
                 self.buffers.slots.clear()
                 self._pool.stop_holding()

@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyopencl as cl
 
 from pipeline.errors import DeviceError
-from pipeline.runtime.devices import Device
+from pipeline.runtime.devices import Device, spare_in_forks
 
 _HIDDEN = "//@ "  # marks PTX instructions that NVIDIA's OpenCL compiler refuses, but its assembler takes
 
@@ -23,6 +23,9 @@ def build(device: Device, source: str) -> cl.Program:
             return program
     except cl.Error as error:
         raise DeviceError(f"{device.name} could not compile the kernels: {error}") from None
+
+
+spare_in_forks(build)
 
 
 def reveal(ptx: bytes) -> bytes:

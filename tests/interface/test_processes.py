@@ -54,13 +54,14 @@ def test_four_processes_fill_one_cache_which_then_serves_and_may_be_damaged(fold
     run = [*RUN, "--device", require_pocl().index]
     for process in [start(run, apart(folder)) for _ in range(4)]:
         require_right(process)
-    [entry] = (path for path in Path("cache").rglob("*") if path.is_file())
+    [entry] = Path("cache").glob("*/pocl-*/*")
     assert any(name.endswith(".so") for name in cache.read(entry))
     require_right(start(run, apart(folder, PATH=linker(folder, f'echo "$@" >> {folder}/linked'))))
     assert not Path("linked").exists() or ".pocl" not in Path("linked").read_text()
-    data = bytearray(entry.read_bytes())
-    data[len(data) // 2 :: 97] = bytes(len(data[len(data) // 2 :: 97]))
-    entry.write_bytes(data)
+    for path in Path("cache").rglob("*.zip"):  # the compiled templates too
+        data = bytearray(path.read_bytes())
+        data[len(data) // 2 :: 97] = bytes(len(data[len(data) // 2 :: 97]))
+        path.write_bytes(data)
     require_right(start(run, apart(folder)))
     assert cache.read(entry)
     assert os.listdir("tmp") == []
