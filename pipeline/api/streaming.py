@@ -1,4 +1,4 @@
-"""Decode, batch, upload and compute at the same time, in order and in bounded memory."""
+"""Decode, batch and compute at the same time, in order and in bounded memory."""
 
 import os
 from collections import deque
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Array] | InputError  # one input, or its outputs, with the batch axis
 T = TypeVar("T")
-IN_FLIGHT = 2  # batches: one is uploaded while the other runs
+IN_FLIGHT = 2  # batches: one is ready when the other ends
 
 
 def map_inputs(net: "Pipeline", items: Iterable[Any], all_outputs: bool, keep_going: bool) -> Iterator[Any]:
