@@ -6,6 +6,7 @@ import numpy as np
 from race import print_heading, print_row
 
 import pipeline
+from pipeline.description.reader import read_model
 from pipeline.layers import elementwise
 
 SMALL, LARGE = (1, 64, 14, 14), (32, 64, 112, 112)
@@ -42,21 +43,29 @@ COMPUTES = {
     "resize linear": {"scale": 2, "mode": "linear"},
     "matmul": TWICE,
 }
+ROUNDS = 9
 
 
-def measure(kind: str, params: dict, shape: tuple[int, ...], layout: str, device: str | None) -> tuple[float, int]:
-    """Seconds on the device, and the bytes that the layer has to read and write."""
-    given = (shape[0], *shape[2:], shape[1]) if layout == "nhwc" else shape
-    inputs = {name: {"shape": list(given), "layout": layout} for name in params.get("from", "x")}
-    model = {"format": 1, "weights": "random", "inputs": inputs, "layers": [{kind: {"name": "layer", **params}}]}
-    with pipeline.load(model, device=device) as probe:
-        has_layout = len(probe.outputs[0].shape) == 4 and kind not in ("reshape", "matmul")
-    model["outputs"] = {"out": {"from": "layer", "layout": layout if has_layout else "nchw"}}
-    with pipeline.load(model, device=device) as net:
-        arrays = {name: np.random.default_rng(0).random(given, np.float32) + 0.5 for name in inputs}
-        written = 4 * int(np.prod(net.outputs[0].shape))
-        read = written if kind == "slice" else sum(array.nbytes for array in arrays.values())
-        return sum(net.engine.executable.profile(arrays, 7)), read + written
+class Layer:
+    """One layer as a network, with its input and its output in the same layout."""
+
+    def __init__(self, kind: str, params: dict, shape: tuple[int, ...], layout: str, device: str | None) -> None:
+        given = (shape[0], *shape[2:], shape[1]) if layout == "nhwc" else shape
+        inputs = {name: {"shape": list(given), "layout": layout} for name in params.get("from", "x")}
+        model = {"format": 1, "weights": "random", "inputs": inputs, "layers": [{kind: {"name": "layer", **params}}]}
+        has_layout = len(read_model(model).outputs[0].shape) == 4 and kind not in ("reshape", "matmul")
+        model["outputs"] = {"out": {"from": "layer", "layout": layout if has_layout else "nchw"}}
+        self.net = pipeline.load(model, device=device)
+        self.arrays = {name: np.random.default_rng(0).random(given, np.float32) + 0.5 for name in inputs}
+        written = 4 * int(np.prod(self.net.outputs[0].shape))
+        self.bytes = written + (written if kind == "slice" else sum(array.nbytes for array in self.arrays.values()))
+
+    def seconds(self) -> float:
+        return sum(self.net.engine.executable.profile(self.arrays, 3))
+
+    def share_of(self, copy: "Layer") -> float:
+        """Of the copy's bandwidth: the median of paired ratios."""
+        return float(np.median([copy.seconds() / self.seconds() for _ in range(ROUNDS)])) * self.bytes / copy.bytes
 
 
 def main() -> None:
@@ -64,18 +73,14 @@ def main() -> None:
     flags.add_argument("layers", nargs="*", default=[*MOVES, *COMPUTES])
     flags.add_argument("--device")
     chosen = flags.parse_args()
-    seconds, moved = measure("identity", {}, LARGE, "nchw", chosen.device)
-    copy = moved / seconds
-    print(f"a copy moves {copy / 1e9:,.0f} GB/s\n")
+    copy = Layer("identity", {}, LARGE, "nchw", chosen.device)
+    print(f"a copy moves {copy.bytes / copy.seconds() / 1e9:,.0f} GB/s\n")
     print_heading("layer", "small nchw, µs", "small nhwc, µs", "large nchw ÷ copy's bandwidth", "large nhwc")
     for name in chosen.layers:
         kind, params, layouts = name.split()[0], (MOVES | COMPUTES)[name], ("nchw", "nhwc")
-        small, large = (
-            [measure(kind, params, shape, each, chosen.device) for each in layouts] for shape in (SMALL, LARGE)
-        )
-        print_row(
-            name, *(f"{1e6 * time:.1f}" for time, _ in small), *(f"{size / time / copy:.2f}" for time, size in large)
-        )
+        small = [f"{1e6 * Layer(kind, params, SMALL, each, chosen.device).seconds():.1f}" for each in layouts]
+        large = [f"{Layer(kind, params, LARGE, each, chosen.device).share_of(copy):.2f}" for each in layouts]
+        print_row(name, *small, *large)
 
 
 if __name__ == "__main__":
