@@ -1,6 +1,9 @@
 {# Runs the caller's code for each item (r, c) of the body's region: in order on a CPU, shared out on a GPU. #}
-{% macro each(r, c, target, tile) %}
-{% if target.is_cpu %}
+{% macro each(r, c, target, tile, rows_first=false) %}
+{% if target.is_cpu and rows_first %}
+    for (int {{ c }} = column; {{ c }} < column_end; {{ c }}++)
+    for (int {{ r }} = row; {{ r }} < row_end; {{ r }}++) {
+{% elif target.is_cpu %}
     for (int {{ r }} = row; {{ r }} < row_end; {{ r }}++)
     for (int {{ c }} = column; {{ c }} < column_end; {{ c }}++) {
 {% else %}

@@ -7,14 +7,14 @@
 {% set height, width = source.shape[1:] %}
 {% set blocks = -(-height // tall) %}
 {{ body }} {
-{% call each("r", "c", target, tile) %}
+{% call each("r", "c", target, tile, rows_first=width > 8 * wide and height < width) %}
         const int n = (uint)r / {{ blocks }}, top = (uint)r % {{ blocks }} * {{ tall }}, left = c * {{ wide }};
         {{ vector("float", tall) }} block[{{ wide }}];
         #pragma unroll
         for (int j = 0; j < {{ wide }}; j++) block[j] = {{ source.load("n", "top", "min(left + j, %d)" % (width - 1) if width % wide else "left + j") }};
   {% if target.is_cpu and source.argument.tensor.bytes > 2**22 %}
     {# There are too many streams for the hardware to follow, so the lines of the next blocks are asked for. #}
-    {% set next = ("top", "left + %d" % (4 * wide)) if width > 8 * wide else ("top + %d" % (2 * tall), "left") %}
+    {% set next = ("top", "left + %d" % (2 * wide)) if width > 8 * wide else ("top + %d" % (2 * tall), "left") %}
         #pragma unroll
         for (int j = 0; j < {{ wide }}; j++) PREFETCH(source + {{ source.index("n", next[0], next[1] + " + j") }});
         #pragma unroll
