@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipeline.description.claims import check_tensors
+from pipeline.description.claims import check_tensors, choose_weights
 from pipeline.description.diagnostics import InvalidModel
-from pipeline.description.model import Model, WeightsSource
+from pipeline.description.model import Model
 from pipeline.description.reader import read_model
 from pipeline.errors import InputError, ModelError, UsageError
 from pipeline.formats.weights import open_weights
@@ -62,15 +62,7 @@ class Blueprint:
     def weights(self) -> Mapping[str, Array]:
         """Checked against the model by name and shape. The values are read when they are looked up."""
         model = next(iter(self._models.values()), None) or self.model()
-        source: Any = self._given_weights
-        ignore = model.weights.ignore if model.weights else ()
-        if isinstance(source, Mapping) and isinstance(source.get("from"), str | os.PathLike | Mapping):
-            globs = source.get("ignore", ignore)
-            source, ignore = source["from"], (globs,) if isinstance(globs, str) else tuple(globs)
-        if source is None:
-            source = model.weights
-        elif not isinstance(source, Mapping):
-            source = WeightsSource(os.fspath(source), self._folder, ignore)
+        source, ignore = choose_weights(model, self._given_weights, self._folder)
         if source is None and model.tensors:
             raise ModelError(f"{model.name} names no weights: add `weights` to it, or pass a file or `random`")
         weights = open_weights({} if source is None else source, model.tensors)

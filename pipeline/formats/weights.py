@@ -75,11 +75,6 @@ def open_weights(source: WeightsSource | Mapping[str, Any], specs: Mapping[str, 
     return Weights(_catalogue(source), specs, source.location)
 
 
-def tensor_shapes(source: WeightsSource | Mapping[str, Any]) -> dict[str, Shape]:
-    """From headers alone. `random` stores nothing: it fits every model."""
-    return open_weights(source, {}).shapes
-
-
 def random_tensor(name: str, spec: TensorSpec) -> Array:
     """Seeded by the name alone, so that a tensor is the same whatever else is read."""
     unit = np.random.default_rng(zlib.crc32(name.encode())).random(spec.shape, np.float32) * 2 - 1

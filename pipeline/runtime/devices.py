@@ -65,7 +65,7 @@ class Device:
         self.name = cl.name.strip()
         self.kind = "cpu" if cl.type & opencl.device_type.CPU and not cl.type & opencl.device_type.GPU else "gpu"
         self.driver = f"{cl.platform.name.strip()} {cl.driver_version}"
-        self._is_pocl = cl.platform.name == pocl.PLATFORM
+        self.is_pocl = cl.platform.name == pocl.PLATFORM
         self._context: opencl.Context | None = None
 
     def __repr__(self) -> str:
@@ -76,7 +76,7 @@ class Device:
         refuse_fork()
         with _lock:
             if self._context is None:
-                if self._is_pocl:
+                if self.is_pocl:
                     pocl.name_unknown_cpu(self.cl)
                     pocl.require_linker(self.cl.driver_version)
                 try:
@@ -93,7 +93,7 @@ class Device:
         def from_source() -> opencl.Program:
             return opencl.Program(context, source).build(options)
 
-        if self._is_pocl:
+        if self.is_pocl:
             return pocl.workshop().build(key, from_source)
         if self.cl.platform.name.startswith(("NVIDIA", "Apple", "Oclgrind")):  # these cache, or gain nothing by it
             return from_source()
@@ -114,7 +114,7 @@ class Device:
 
     def keep_kernels(self) -> None:
         """Call after new kernels first ran, so that they are cached even if the process never exits in order."""
-        if self._is_pocl:
+        if self.is_pocl:
             pocl.workshop().save()
 
 

@@ -13,7 +13,7 @@ import pyopencl.array
 import pyopencl.tools
 
 from pipeline.compiler.program import Program
-from pipeline.errors import DeviceError, UsageError
+from pipeline.errors import UsageError
 from pipeline.layers.kind import Array
 from pipeline.operators.operator import Operator
 from pipeline.operators.tensor import Tensor
@@ -40,7 +40,7 @@ class Executable:
         self._parts = [range(*ends) for ends in pairwise(counts)]
         ports = [tensor.storage for tensor in (*program.inputs.values(), *program.outputs.values())]
         self.buffers, memory = Buffers(device, ports), program.memory
-        with self._device_errors():
+        with self.device.naming_failures():
             self.queue = queue or cl.CommandQueue(device.context)
             self.arena = self.buffers.allocate(memory.arena_buffers, memory.places)
             self.buffers.allocate(memory.constant_buffers, memory.constants)
@@ -60,7 +60,7 @@ class Executable:
                 self._launcher.enqueue(self.queue)
                 self._transfers.receive(self.queue, outputs.values())
             except BaseException:  # the device may be using arrays that are about to be freed
-                with self._device_errors():
+                with self.device.naming_failures():
                     self.queue.finish()
                     raise
             return outputs
@@ -69,14 +69,12 @@ class Executable:
         """Inputs are contiguous and start their buffers. Returns without waiting."""
         with self._lock:
             self._require_open()
-            try:
+            with self.device.naming_failures():
                 slots: list[Any] = [inputs[name].base_data for name in self._inputs]
                 results = [self._pool(tensor.storage.size) for tensor in self.program.outputs.values()]
                 self.buffers.slots[: self.buffers.ports] = slots + results
                 event = self._launcher.enqueue(self.queue)[-1]
                 self.queue.flush()
-            except cl.Error as error:
-                raise self._failure(error) from None
             return {
                 name: cl.array.Array(self.queue, shape, np.float32, data=data, events=[event])
                 for (name, shape), data in zip(self._outputs.items(), results, strict=True)
@@ -144,7 +142,7 @@ class Executable:
 
     @contextmanager
     def _stepping(self, inputs: Mapping[str, Array]) -> Iterator[None]:
-        with self._lock, self._device_errors():
+        with self._lock, self.device.naming_failures():
             self._require_open()
             outputs = self._new_outputs()
             self._transfers.send(self.queue, [inputs[name] for name in self._inputs], outputs.values())
@@ -153,13 +151,3 @@ class Executable:
                 yield
             finally:
                 self.queue.finish()
-
-    @contextmanager
-    def _device_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except cl.Error as error:
-            raise self._failure(error) from None
-
-    def _failure(self, error: Exception) -> DeviceError:
-        return DeviceError(f"{self.device.name} failed: {error}")

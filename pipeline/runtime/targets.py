@@ -25,7 +25,7 @@ def describe(device: Device) -> Target:
     features: set[Feature] = set()
     if device.kind == "cpu":
         width, flags = min(16, max(4, info.native_vector_width_float)), pocl.cpu_flags()
-        if info.platform.name == pocl.PLATFORM:
+        if device.is_pocl:
             width = pocl.vector_width(info)
             features |= {"clang", "resident"}
             features |= {"f16c"} if "f16c" in flags else set()

@@ -8,7 +8,6 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.layers.kind import Array
-from pipeline.runtime import pocl
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.devices import Device
 
@@ -73,5 +72,5 @@ def _pin(queue: cl.CommandQueue, size: int) -> Array:
 
 
 def transfers_for(device: Device, buffers: Buffers, sizes: Sequence[int]) -> InPlace | Staged:
-    shares_memory = device.kind == "cpu" and device.cl.platform.name == pocl.PLATFORM
+    shares_memory = device.kind == "cpu" and device.is_pocl
     return InPlace(buffers) if shares_memory else Staged(buffers, sizes)

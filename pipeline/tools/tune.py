@@ -87,10 +87,7 @@ class Tuner:
 
     def _round(self, best: _Trial, candidates: Choices) -> _Trial:
         self._tried.update(candidates.items())
-        try:
-            trial = self._measure(_chosen(best.program) | candidates)
-        except DeviceError as error:
-            self._refused.append(str(error).splitlines()[0])
+        if (trial := self._attempt(_chosen(best.program) | candidates)) is None:
             return best
         decisions = best.program.decisions
         wins = {
@@ -102,14 +99,18 @@ class Tuner:
 
     def _better(self, best: _Trial, choices: Choices) -> _Trial:
         """Operators affect each other through the caches, so only the whole run decides, with the two taking turns."""
-        try:
-            trial = self._measure(choices)
-        except DeviceError as error:
-            self._refused.append(str(error).splitlines()[0])
+        if (trial := self._attempt(choices)) is None:
             return best
         with self._open(best.program) as old, self._open(trial.program) as new:
             before, after = np.median([[self._time(each) for each in (old, new)] for _ in range(5)], axis=0)
         return _Trial(trial.program, best.whole * after / before, trial.operators) if after < before else best
+
+    def _attempt(self, choices: Choices) -> _Trial | None:
+        try:
+            return self._measure(choices)
+        except DeviceError as error:
+            self._refused.append(str(error).splitlines()[0])
+            return None
 
     def _lower(self, choices: Choices) -> Program:
         return lower(self._graph, self._target, choices)

@@ -85,7 +85,7 @@ def test_every_damage_to_a_cache_entry_is_noticed(folder):
 
 def test_binaries_are_kept_for_a_driver_that_has_no_cache(folder, monkeypatch):
     device, source = require_pocl(), "kernel void nothing(global int *x) {}"
-    monkeypatch.setattr(device, "_is_pocl", False)
+    monkeypatch.setattr(device, "is_pocl", False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     device.build(source)
     [entry] = Path("cache").rglob("*.zip")
