@@ -84,8 +84,7 @@ class Engine:
         return self.executable.run(arrays)
 
     def _run_photos(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        """One thread at a time, from upload to download: NVIDIA's driver has crashed when threads overlapped them."""
-        with self._lock, self.device.naming_failures():
+        with self.device.naming_failures():
             uploaded = {name: pyopencl.array.to_device(self.queue, x) for name, x in arrays.items()}
             return {name: result.get() for name, result in self.enqueue(uploaded).items()}
 

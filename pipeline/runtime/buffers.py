@@ -1,10 +1,12 @@
 """A program's memory on the device."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyopencl as cl
+from pyopencl.tools import DeferredAllocator, MemoryPool
 
 from pipeline.compiler.memory import Place
 from pipeline.compiler.program import Program
@@ -52,6 +54,13 @@ class Buffers:
         for buffer in filter(None, self.slots[first:]):
             buffer.release()
         del self.slots[first:]
+
+
+def result_pool(device: Device) -> MemoryPool:
+    """pyopencl prefers its immediate allocator, whose migrations crash NVIDIA's driver if threads share a queue."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Memory pools expect")
+        return MemoryPool(DeferredAllocator(device.context))
 
 
 def aligned_empty(shape: Shape, dtype: type[np.generic], least: int = 2**20) -> Array:

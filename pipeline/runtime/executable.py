@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
-import pyopencl.tools
 
 from pipeline.compiler.program import Program
 from pipeline.errors import UsageError
 from pipeline.layers.kind import Array
 from pipeline.operators.operator import Operator
 from pipeline.operators.tensor import Tensor
-from pipeline.runtime.buffers import Buffers, aligned_empty, require_room
+from pipeline.runtime.buffers import Buffers, aligned_empty, require_room, result_pool
 from pipeline.runtime.devices import Device, refuse_fork, spare_in_forks
 from pipeline.runtime.launchers import launcher
 from pipeline.runtime.preparation import prepare
@@ -48,7 +47,7 @@ class Executable:
             bodies = [body for operator in program.operators for body in operator.launches]
             self._launcher = launcher(bodies, self.buffers, program.target)
             self._transfers = transfers_for(device, self.buffers, [storage.size for storage in ports])
-            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+            self._pool = result_pool(device)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Inputs are contiguous, and of their ports' shapes and types."""

@@ -68,9 +68,9 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
     found = []
     widths = [wide for wide in (16, 32, 64, 96, 128, 160, 192, 256) if wide < product.columns + 32]
-    for threads, blocks, wide, staged in combinations((256, 128), (1, 2), widths, range(1 + _can_stage(product))):
+    for threads, blocks, wide, staged in combinations((256, 128, 384), (1, 2), widths, range(1 + _can_stage(product))):
         tall, steps = threads // 2 * blocks, _steps(product, staged)
-        if _registers(product, tall, wide, staged, threads) > 240:
+        if _registers(product, tall, wide, staged, threads) > min(240, 65536 // threads - 8):
             continue
         for stages in {max(2, min(steps, count)) for count in ((3, 4, 6) if staged else (3,))}:
             choice = Choice(method, "wgmma", (tall, wide, stages, staged), threads)
