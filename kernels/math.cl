@@ -1,8 +1,8 @@
 {# Functions of a vector of floats. N stands for its width; only the functions that are called are defined.
    All of them keep a NaN. A CPU driver's own transcendental functions work lane by lane, so a CPU gets polynomials. #}
 
-{% macro polynomial(x, coefficients) %}
-{% for coefficient in coefficients[:-1] %}{{ literal(coefficient) }} + {{ x }} * ({% endfor %}{{ literal(coefficients[-1]) }}{{ ")" * (coefficients | length - 1) }}
+{% macro polynomial(x, coefficients, scale=1) %}
+{% for coefficient in coefficients[:-1] %}{{ literal(scale * coefficient) }} + {{ x }} * ({% endfor %}{{ literal(scale * coefficients[-1]) }}{{ ")" * (coefficients | length - 1) }}
 {%- endmacro %}
 
 {% macro at_least(width, target) %}
@@ -138,18 +138,39 @@ INLINE floatN normal_tail_N(floatN x) {
 }
 {% endmacro %}
 
-{% macro normal_cdf(width, target) %}
-INLINE floatN normal_cdf_N(floatN x) {
+{% macro gelu(width, target) %}
+INLINE floatN gelu_N(floatN x) {
     const floatN tail = normal_tail_N(x);
-    return x < 0.0f ? tail : 1.0f - tail;
+    return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 {% endmacro %}
 
-{# For results that are stored in 16 bits: a fit of the logit. gelu by it is within 1.4e-4. #}
-{% macro rough_normal_cdf(width, target) %}
-INLINE floatN rough_normal_cdf_N(floatN x) {
+{% macro silu(width, target) %}
+INLINE floatN silu_N(floatN x) { return x * sigmoid_N(x); }
+{% endmacro %}
+
+{# The rough forms are for results that are stored in 16 bits. NVIDIA has one instruction for tanh, and two for sigmoid. #}
+{% macro times_sigmoid(factors, width, target) %}
+{% if "ptx" in target.features %}
+    const floatN half_x = 0.5f * x;
+    x *= {{ polynomial("square", factors, 0.5) }};
+    return half_x * {{ each_lane("quick_tanh", width) }} + half_x;
+{% else %}
+    return x * sigmoid_N(x * ({{ polynomial("square", factors) }}));
+{% endif %}
+{% endmacro %}
+
+{% macro rough_silu(width, target) %}
+INLINE floatN rough_silu_N(floatN x) {
+{{ times_sigmoid([1], width, target) -}}
+}
+{% endmacro %}
+
+{# A fit of the normal distribution's logit, within 1.4e-4 of gelu. #}
+{% macro rough_gelu(width, target) %}
+INLINE floatN rough_gelu_N(floatN x) {
     const floatN square = x * x;
-    return sigmoid_N(x * ({{ polynomial("square", [1.5946293, 0.075001617, -0.000919589689, 7.58157685e-06]) }}));
+{{ times_sigmoid([1.5946293, 0.075001617, -0.000919589689, 7.58157685e-06], width, target) -}}
 }
 {% endmacro %}
 

@@ -5,10 +5,33 @@
     return (floatN)({% for i in range(width // 2) %}{{ name }}({{ lane("pairs", i, width // 2) }}){{ ", " if not loop.last }}{% endfor %});
 {% endmacro %}
 
-{% macro narrow_pairs(name, width) %}
-    return as_ushortN(({{ vector("uint", width // 2) }})(
-        {%- for i in range(0, width, 2) %}{{ name }}({{ lane("x", i, width) }}, {{ lane("x", i + 1, width) }}){{ ", " if not loop.last }}{% endfor %}));
+{% macro packed_pairs(name, width) %}
+as_ushortN(({{ vector("uint", width // 2) }})(
+    {%- for i in range(0, width, 2) %}{{ name }}({{ lane("x", i, width) }}, {{ lane("x", i + 1, width) }}){{ ", " if not loop.last }}{% endfor %}))
+{%- endmacro %}
+
+{# NVIDIA compares 16-bit values two at a time. `type` is f16 or bf16. #}
+{% macro on_pairs(name, other, width) %}
+{% set words = vector("uint", width // 2) %}
+as_ushortN(({{ words }})({% for i in range(width // 2) %}{{ name }}({{ lane("as_%s(bits)" % words, i, width // 2) }}, {{ lane("as_%s(%s)" % (words, other), i, width // 2) }}){{ ", " if not loop.last }}{% endfor %}))
+{%- endmacro %}
+
+{% macro larger_bits(type, width) %}
+INLINE ushortN larger_{{ type }}_N(ushortN bits, ushortN other) { return {{ on_pairs("larger_pair_" + type, "other", width) }}; }
 {% endmacro %}
+{% macro larger_f16(width, target) %}{{ larger_bits("f16", width) }}{% endmacro %}
+{% macro larger_bf16(width, target) %}{{ larger_bits("bf16", width) }}{% endmacro %}
+
+{# Narrows, and limits the result to 0 … ceiling. #}
+{% macro limited(type, width) %}
+INLINE ushortN limited_{{ type }}_N(floatN x, float ceiling) {
+    const ushortN bits = {{ packed_pairs("pack_relu_" + type, width) }};
+    const ushortN ceilings = as_ushortN(({{ vector("uint", width // 2) }})(pack_{{ type }}(ceiling, ceiling)));
+    return ceiling == INFINITY ? bits : {{ on_pairs("smaller_pair_" + type, "ceilings", width) }};
+}
+{% endmacro %}
+{% macro limited_f16(width, target) %}{{ limited("f16", width) }}{% endmacro %}
+{% macro limited_bf16(width, target) %}{{ limited("bf16", width) }}{% endmacro %}
 
 {% macro widen_u8(width, target) %}
 INLINE floatN widen_u8_N(ucharN bits) { return convert_floatN(bits); }
@@ -31,7 +54,7 @@ INLINE floatN widen_f16_N(ushortN bits) {
 {% macro narrow_f16(width, target) %}
 INLINE ushortN narrow_f16_N(floatN x) {
 {% if "ptx" in target.features and width > 1 %}
-{{ narrow_pairs("pack_f16", width) }}
+    return {{ packed_pairs("pack_f16", width) }};
 {% else %}
     ushortN bits;
   {% if "f16c" in target.features and width >= 8 %}
@@ -57,7 +80,7 @@ INLINE floatN widen_bf16_N(ushortN bits) {
 {% macro narrow_bf16(width, target) %}
 INLINE ushortN narrow_bf16_N(floatN x) {
 {% if "ptx" in target.features and width > 1 %}
-{{ narrow_pairs("pack_bf16", width) }}
+    return {{ packed_pairs("pack_bf16", width) }};
 {% elif "bf16_dot" in target.features and width >= 8 %}
     ushortN bits;
     __asm__("vcvtneps2bf16 %1, %0" : "=v"(bits) : "v"(x));

@@ -36,8 +36,8 @@
 {% else %}
     // Neighbouring work-items read neighbouring memory.
     const int id = get_local_id(0), member = id {{ "%% %d" % team if along else "/ %d" % teams }};
-    {
-        const int slot = row + id {{ "/ %d" % team if along else "%% %d" % teams }};
+    {{ "for (int top = row; top < row_end; top += %d) " % teams if chained }}{
+        const int slot = {{ "top" if chained else "row" }} + id {{ "/ %d" % team if along else "%% %d" % teams }};
 {% endif %}
         const int r = min(slot, row_end - 1) * {{ 1 if along else width }};
 {% if holds %}
@@ -90,7 +90,7 @@
             merged = *first;
             #pragma unroll
             for (int i = {{ together }}; i < {{ team }}; i += {{ together }}) merged = {{ combine(sweep, "merged", "first[i * %d]" % gap, shared_width) }};
-      {% if not loop.last %}
+      {% if chained or not loop.last %}
             barrier(CLK_LOCAL_MEM_FENCE);
       {% endif %}
     {% endif %}

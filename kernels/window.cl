@@ -4,13 +4,17 @@
 {% set floats = vector("float", x.width) %}
 {% set height, width = x.shape[2:] %}
 {% set lines, across = epilogue.output.shape[2:] %}
-{% set neutral = "(%s)(%s)" % (floats, "-INFINITY" if operation == "max" else "0.0f") %}
+{# Where the stored bits can be compared as they are, they are widened only at the end. #}
+{% set raw = operation == "max" and x.width > 1 and target.pairs_up(x.dtype) %}
+{% set cells = vector("ushort", x.width) if raw else floats %}
+{% set neutral = "(%s)(%s)" % (cells, {"f16": "0xfc00", "bf16": "0xff80"}[x.dtype] if raw else "-INFINITY" if operation == "max" else "0.0f") %}
+{% set larger = "larger_%s_%d" % (x.dtype, x.width) if raw else "larger_%d" % x.width %}
 {% macro accumulate(total, weight) %}
 {{ total }} = {{ {
     "depthwise": "cell * %s + %s" % (weight, total),
     "squares": "cell * cell + %s" % total,
     "average": "cell + %s" % total,
-    "max": "larger_%d(cell, %s)" % (x.width, total),
+    "max": "%s(cell, %s)" % (larger, total),
 }[operation] }};
 {%- endmacro %}
 {% if operation == "average" %}
@@ -23,10 +27,11 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
 {%- endmacro %}
 {% endif %}
 {% macro exists(at) %}inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside }}{% endmacro %}
-{% macro read(at) %}{{ exists(at) }} ? {{ x.read("n", "c", "h", "left + %d" % at) }} : ({{ vector(x.scalar, x.width) }})(0){% endmacro %}
+{% macro read(at) %}{{ exists(at) }} ? {{ x.read("n", "c", "h", "left + %d" % at) }} : {{ neutral if raw else "(%s)(0)" % vector(x.scalar, x.width) }}{% endmacro %}
+{% macro as_cell(bits) %}({{ bits if raw else x.widen(bits) }}){% endmacro %}
 {% macro load(at) %}
-{% set value = x.widen("held%d[down]" % at if holds else read(at)) %}
-{{ "%s ? %s : %s" % (exists(at), value, neutral) if operation == "max" else value }}
+{% set value = as_cell("held%d[down]" % at if holds else read(at)) %}
+{{ "%s ? %s : %s" % (exists(at), value, neutral) if operation == "max" and not raw else value }}
 {%- endmacro %}
 {% macro weight(tap) %}{{ "held_weights[%s]" % tap if holds else weights.load("c", tap) }}{% endmacro %}
 {% set line %}
@@ -41,7 +46,7 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
         const int c = v * {{ x.width }}, first = (uint)r % {{ runs }} * {{ run }};
         const int line = (uint)r / {{ runs }} % {{ bands }} * {{ tall }}, n = (uint)r / {{ runs * bands }};
         const int top = line * {{ window.stride[0] }} - {{ window.pad[0] }}, left = first * {{ window.stride[1] }} - {{ window.pad[1] }};
-        {{ floats }} totals[{{ tall }}][{{ run }}];
+        {{ cells }} totals[{{ tall }}][{{ run }}];
         #pragma unroll
         for (int i = 0; i < {{ tall * run }}; i++) totals[i / {{ run }}][i % {{ run }}] = {{ neutral }};
   {% if holds %}
@@ -71,19 +76,19 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
   {% if not unrolled %}
             if (!inside) continue;
   {% endif %}
-            {{ floats }} cell;
+            {{ cells }} cell;
   {% if not readers %}
-            {{ floats }} part = {{ neutral }};  // a line at a time keeps the rounding error of a large window small
+            {{ cells }} part = {{ neutral }};  // a line at a time keeps the rounding error of a large window small
             for (int j = 0; j < {{ window.kernel[1] }}; j++) {
                 const int w = left + j * {{ window.dilation[1] }};
-                cell = inside && (uint)w < {{ width }} ? {{ x.load("n", "c", "h", "w") }} : {{ neutral }};
+                cell = inside && (uint)w < {{ width }} ? {{ as_cell(x.read("n", "c", "h", "w")) }} : {{ neutral }};
                 {{ accumulate("part", weights and weights.load("c", "down * %d + j" % window.kernel[1])) }}
             }
-            totals[0][0] = {{ "larger_%d(part, totals[0][0])" % x.width if operation == "max" else "part + totals[0][0]" }};
+            totals[0][0] = {{ larger + "(part, totals[0][0])" if operation == "max" else "part + totals[0][0]" }};
   {% else %}
     {# A GPU starts all of a line's loads at once; a CPU has no registers to spare for that. #}
     {% for at, _ in readers if not target.is_cpu %}
-            const {{ floats }} cell{{ at }} = {{ load(at) }};
+            const {{ cells }} cell{{ at }} = {{ load(at) }};
     {% endfor %}
             #pragma unroll
             for (int l = 0; l < {{ tall }}; l++) {
@@ -103,17 +108,19 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
         }
 
   {% set wanted = ["first + i < %d" % across] * (across % run > 0) + ["line + l < %d" % lines] * (lines % tall > 0) %}
+        {{ floats }} values[{{ tall * run }}];
   {% for phase in ("finish", "store") %}
         #pragma unroll
         for (int both = 0; both < {{ tall * run }}; both++) {
             const int l = both / {{ run }}, i = both % {{ run }};
     {% if phase == "store" %}
-            {{ "if (%s) " % wanted | join(" && ") if wanted }}{{ epilogue.output.store("totals[l][i]", "n", "c", "line + l", "first + i") }};
+            {{ "if (%s) " % wanted | join(" && ") if wanted }}{{ epilogue.output.store("values[both]", "n", "c", "line + l", "first + i") }};
     {% else %}
+            values[both] = {{ x.widen("totals[l][i]") if raw else "totals[l][i]" }};
       {% if operation == "average" %}
-            totals[l][i] *= 1.0f / ({{ counted("top + l * %d" % window.stride[0], 0, height) }} * {{ counted("left + i * %d" % window.stride[1], 1, width) }});
+            values[both] *= 1.0f / ({{ counted("top + l * %d" % window.stride[0], 0, height) }} * {{ counted("left + i * %d" % window.stride[1], 1, width) }});
       {% endif %}
-            {{ "if (%s) " % wanted | join(" && ") if wanted }}totals[l][i] = {{ "both == 0 ? $apply(totals[0][0], first_operands) : " if holds }}$finish({{ arguments }}, totals[l][i], n, c, line + l, first + i);
+            {{ "if (%s) " % wanted | join(" && ") if wanted }}values[both] = {{ "both == 0 ? $apply(values[0], first_operands) : " if holds }}$finish({{ arguments }}, values[both], n, c, line + l, first + i);
     {% endif %}
         }
   {% endfor %}

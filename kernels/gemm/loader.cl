@@ -3,14 +3,15 @@
 {% set input_height, input_width = product.x.shape[3:] %}
 {% set floats = vector("float", width) %}
 {% set bits = vector(x.scalar, width) %}
-// The image and the window's corner, or just the row of a matrix.
-typedef struct { int image, top, left; } $Row;
+// A row's number and, unless it is a matrix's, its image and its window's corner.
+typedef struct { int number, image, top, left; } $Row;
 
 INLINE $Row $locate(uint row) {
 {% if product.is_matrix %}
-    const $Row place = {row, 0, 0};
+    const $Row place = {row, 0, 0, 0};
 {% else %}
     const $Row place = {
+        row,
         row / {{ product.size[0] * product.size[1] }},
         (int)(row / {{ product.size[1] }} % {{ product.size[0] }}) * {{ window.stride[0] }} - {{ window.pad[0] }},
         (int)(row % {{ product.size[1] }}) * {{ window.stride[1] }} - {{ window.pad[1] }},
@@ -31,7 +32,7 @@ INLINE $Row $locate(uint row) {
     const bool inside = (run < {{ product.runs }}) & ((uint)h < {{ input_height }}) & ((uint)w < {{ input_width }});
 {% endif %}
 {% endset %}
-{% set at = ["group", "place.image"] + (["k"] if product.is_matrix else ["c", "h", "w"]) %}
+{% set at = ["group"] + (["place.number", "k"] if product.is_matrix else ["place.image", "c", "h", "w"]) %}
 // The offset of value k of a run, if it is in the input.
 INLINE bool $find(int group, $Row place, uint run, int k, int *offset) {
 {{ coordinates }}
@@ -39,11 +40,32 @@ INLINE bool $find(int group, $Row place, uint run, int k, int *offset) {
     return inside;
 }
 
+// The same as an address, which is safe to read even if the value is not in the input. A shortcut follows the last run.
+INLINE {{ x.argument.type }}$address({{ parameters }}, int group, $Row place, uint run, int k, bool *inside) {
+    int offset;
+    *inside = $find(group, place, run, k, &offset);
+{% if shortcut %}
+    const uint beyond = (run - {{ product.runs }}) * {{ padded_run }} + k;
+    if (beyond < {{ product.shortcut_depth }}) {
+        *inside = true;
+        return shortcut + {{ shortcut.index("place.number", "beyond") }};
+    }
+{% endif %}
+    return source + (*inside ? offset : 0);
+}
+
 // The stored bits of a run's values from k on. Padding is 0.
 INLINE {{ bits }} $fetch_bits({{ parameters }}, int group, $Row place, uint run, int k) {
+{% if shortcut %}
+    bool inside;
+    {{ x.argument.type }}address = $address({{ arguments }}, group, place, run, k, &inside);
+{% else %}
 {{ coordinates }}
+{% endif %}
     if (!inside) return ({{ bits }})(0);
-{% if product.by_lines %}
+{% if shortcut %}
+    return READ_ALIGNED(global const, {{ x.scalar }}, {{ width }}, address);
+{% elif product.by_lines %}
   {% if target.is_cpu %}
     // What this reads past the end of the run is overwritten by the next.
     if (w >= 0 && w + {{ width }} <= {{ input_width }}) return {{ x.read(*at) }};

@@ -56,7 +56,7 @@
             #pragma unroll
             for (int i = 0; i < {{ batch * count }}; i++) {
                 const int s = i / {{ count }}, block = i % {{ count }} / {{ slices }};
-                const uint4 a0 = $operand(a[s][2 * block], a[s][2 * block + 1], 0), a1 = $operand(a[s][2 * block], a[s][2 * block + 1], 1);
+                const uint4 a0 = left_operand(a[s][2 * block], a[s][2 * block + 1], 0), a1 = left_operand(a[s][2 * block], a[s][2 * block + 1], 1);
                 const uint4 weight = b[s][i % {{ slices }}];
                 float *mine = sums + i % {{ count }} * 4;
 {% if type == "tf32" %}

@@ -1,122 +1,91 @@
-"""Which neighbouring nodes run as one kernel, strip by strip, and how such a chain is configured."""
+"""Which neighbouring nodes run as one kernel: as strips of images (`strips.py`), or as a pair of products (`pairs.py`)."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from pipeline.compiler.strips import Cut, cuts, cycles_apart, is_channelwise, link_dtype
-from pipeline.graph.graph import Graph, Node, obstacle
-from pipeline.layers.kind import Shape
-from pipeline.operators.chain import Stage, chain, image_link
-from pipeline.operators.families import configure
-from pipeline.operators.operator import Choice, Chooser, Draft, Operator
+from pipeline.compiler import pairs, strips
+from pipeline.graph.graph import Graph, Node
+from pipeline.operators.operator import Choice, Chooser
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import Tensor
 
 APART = Choice("apart")
-# A wide tensor is made and at once used up: an inverted residual or a part of it, an MLP, a first layer and the next.
-_PATTERNS = {
-    ("mix", "window", "mix"),
-    ("mix", "window"),
-    ("window", "mix"),
-    ("mix", "mix"),
-}
+_LONGEST = 3
 
 
-def find_chains(graph: Graph, target: Target, chooser: Chooser) -> Iterator[tuple[Node, ...]]:
-    """All the nodes in order, most of them alone."""
-    nodes, start = graph.nodes, 0
-    known: dict[str, tuple[list[Choice], float]] = {}
+@dataclass(frozen=True)
+class Chain:
+    """Nodes that become one operator. Most are a single node, configured as usual: their choice is APART."""
 
-    def weigh(run: Sequence[Node]) -> tuple[list[Choice], float]:
-        """The ways to cut a run, and the cycles that the best one saves."""
-        if not _is_chain(graph, run):
-            return [], 0.0
-        source = graph.shapes[run[0].inputs[0]]
-        if (name := _config_id(run, source)) not in known:
-            best = cuts(run, source, target)[:6]
-            saved = cycles_apart(run, source, target) - best[0].cycles if best else 0.0
-            known[name] = [Choice("chain", "", (cut.strip, cut.slab), target.group) for cut in best], saved
-        return known[name]
+    nodes: Sequence[Node]
+    choice: Choice = APART
+    config_id: str = ""
 
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(layer for node in self.nodes for layer in node.layers)
+
+
+@dataclass(frozen=True)
+class _Option:
+    length: int
+    config_id: str
+    choices: list[Choice]
+    saved: float  # cycles
+
+
+def find_chains(graph: Graph, target: Target, chooser: Chooser) -> Iterator[Chain]:
+    """All the nodes, in order. The rules favour the chains that save the most in all."""
+    nodes, known = graph.nodes, dict[str, tuple[list[Choice], float]]()
+    options = [list(_options(graph, start, target, known)) for start in range(len(nodes))]
+    best = [0.0] * (len(nodes) + 1)  # what can be saved from each node on
+    for start in reversed(range(len(nodes))):
+        best[start] = max([best[start + 1], *(each.saved + best[start + each.length] for each in options[start])])
+
+    start, with_means = 0, set[str]()
     while start < len(nodes):
-        found = nodes[start : start + 1]
-        for count in (3, 2):
-            run = nodes[start : start + count]
-            choices, saved = weigh(run) if len(run) == count else ([], 0.0)
-            if not choices:
-                continue
-            rivals = [nodes[start + 1 : start + 3], *[run[:2]] * (count == 3)]
-            pays = saved > max(0.0, *(weigh(rival)[1] for rival in rivals))
-            layers = [layer for node in run for layer in node.layers]
-            name = _config_id(run, graph.shapes[run[0].inputs[0]])
-            if chooser.choose(name, [*choices, APART] if pays else [APART, *choices], layers) != APART:
-                found = run
+        found = Chain(nodes[start : start + 1])
+        left = options[start] if nodes[start].kind != "global_avg_pool" or nodes[start].inputs[0] in with_means else []
+        totals = [each.saved + best[start + each.length] for each in left]
+        for number, option in enumerate(left):
+            pays = totals[number] > max([best[start + 1], *totals[number + 1 :]])
+            candidates = [*option.choices, APART] if pays else [APART, *option.choices]
+            run = nodes[start : start + option.length]
+            if (choice := chooser.choose(option.config_id, candidates, Chain(run).layers)) != APART:
+                found = Chain(run, choice, option.config_id)
+                if choice.method == "chain" and strips.leaves_means(graph, run[-1], target):
+                    with_means.add(run[-1].name)
                 break
         yield found
-        start += len(found)
+        start += len(found.nodes)
 
 
-def _is_chain(graph: Graph, nodes: Sequence[Node]) -> bool:
-    if not all(map(_works_by_lines, nodes)):
-        return False
-    if any(
-        after.inputs != (before.name,) or obstacle(graph, before, after, "chains") for before, after in pairwise(nodes)
-    ):
-        return False
-    roles = tuple("window" if is_channelwise(node, graph.shapes[node.inputs[0]][1]) else "mix" for node in nodes)
-    for node, role in zip(nodes, roles, strict=True):
-        # A convolution with a real window is left to Winograd and the larger tiles, unless it is a first layer.
-        has_window = role == "mix" and "window" in node.params and node.params["window"].taps > 1
-        if has_window and (node is not nodes[0] or graph.shapes[node.inputs[0]][1] > 4):
-            return False
-    if roles == ("mix", "mix"):
-        return nodes[0].shape[1] > 2 * nodes[1].shape[1] or nodes[1].shape[2:] == (1, 1)
-    return roles in _PATTERNS
+def _options(
+    graph: Graph, start: int, target: Target, known: dict[str, tuple[list[Choice], float]]
+) -> Iterator[_Option]:
+    """The chains that could start at a node, the longest first."""
+    for length in range(min(_LONGEST, len(graph.nodes) - start), 0, -1):
+        run = graph.nodes[start : start + length]
+        if ways := [way for way in (pairs, strips) if way.can_join(graph, run, target)]:
+            if (name := _config_id(graph, run)) not in known:
+                weighed = sorted((way.weigh(graph, run, target) for way in ways), key=lambda pair: -pair[1])
+                known[name] = [choice for choices, _ in weighed for choice in choices], weighed[0][1]
+            if known[name][0]:
+                yield _Option(length, name, *known[name])
 
 
-def _works_by_lines(node: Node) -> bool:
-    if len(node.shape) != 4 or node.options.layout not in ("auto", "nhwc"):
-        return False
-    if node.kind == "dense":
-        return node.params["axis"] == 1
-    return node.kind in ("conv", "depthwise_conv", "max_pool") and node.params.get("method", "auto") == "auto"
+def _config_id(graph: Graph, nodes: Sequence[Node]) -> str:
+    def sizes(name: str) -> str:
+        return "x".join(map(str, graph.shapes[name]))
 
+    def stage(node: Node) -> str:
+        params = (node.params.get(name, "") for name in ("window", "groups", "axis"))
+        fused = "".join(f"+{step.kind}" for step in node.epilogue)
+        return ":".join([node.kind + fused, sizes(node.name), *map(str, params)]).replace(" ", "")
 
-def _config_id(nodes: Sequence[Node], source: Shape) -> str:
-    stages = (f"{node.kind}:{'x'.join(map(str, node.shape))}:{node.params.get('window', '')}" for node in nodes)
-    words = (
-        "chain",
-        nodes[0].options.dtype,
-        "x".join(map(str, source)),
-        *stages,
-        "portable" * nodes[0].options.portable,
-    )
-    return " ".join(word.replace(" ", "") for word in words if word)
-
-
-def lower_chain(
-    nodes: Sequence[Node], operands: Mapping[str, Tensor], output: Tensor, target: Target, chooser: Chooser
-) -> Operator:
-    source, operands = operands[nodes[0].inputs[0]].shape, dict(operands)
-    choice = chooser.decisions[_config_id(nodes, source)].chosen
-    cut = Cut(nodes, source, target, *choice.tile)
-    stages, parts = [], []
-    for node, lines, slab in zip(nodes, cut.lines, cut.slabs, strict=True):
-        link, line = None, (slab or node.shape[1]) * node.shape[3]
-        if node is not nodes[-1]:
-            link = operands[node.name] = image_link(node.name, node.shape, link_dtype(node, target), lines, slab)
-        parts.append(configure(Draft(node, operands, link or output, target, chooser, lines, cut.strips, slab)))
-        (body,) = parts[-1].launches
-        stages.append(Stage(body, node.shape[2], link, line, node.params.get("window"), slab))
-    return replace(
-        parts[-1],
-        kind=" → ".join(node.kind for node in nodes),
-        layers=tuple(layer for node in nodes for layer in node.layers),
-        config_id=_config_id(nodes, source),
-        choice=choice,
-        prepare=tuple(body for part in parts for body in part.prepare),
-        launches=(chain(target, stages, source[0], cut.strip, cut.tiles // cut.strips),),
-        flops=sum(part.flops for part in parts),
-        unfused=parts[0].unfused,
-    )
+    notes = {
+        "kept": any(graph.readers[node.name] > 1 for node in nodes[:-1]),
+        "pooled": nodes[-1].name in graph.pooled,
+        "portable": nodes[0].options.portable,
+    }
+    words = ["chain", nodes[0].options.dtype, *map(sizes, nodes[0].inputs), *map(stage, nodes)]
+    return " ".join([*words, *(note for note, holds in notes.items() if holds)])

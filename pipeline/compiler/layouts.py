@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.graph.graph import Node, Port
 from pipeline.layers.kind import Shape
+from pipeline.operators.accessor import Vectors
 from pipeline.operators.gemm.product import FEW_CHANNELS
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import Role, Tensor
@@ -92,6 +93,8 @@ def conversion(node: Node, x: Tensor, target: Target) -> Form | None:
         misplaced = x.layout != form.new("", x.shape).layout
     else:
         misplaced = not x.is_plain or (axis is not None and not x.has_neighbours(axis))
+    if node.shortcut and not Vectors.of(x, 1, 8).are_whole:  # one instruction reads either input
+        return form
     # Element-wise work may as well convert the caller's array itself.
     mistyped = x.dtype != form.dtype and (x.storage.role != "input" or axis is not None)
     return form if misplaced or mistyped else None

@@ -22,6 +22,6 @@ def merge_gates(graph: Graph) -> Graph:
 
 
 def _is_pointwise(node: Node) -> bool:
-    if node.kind != "conv" or len(node.shape) != 4:
+    if node.kind != "conv" or len(node.shape) != 4 or node.shortcut:
         return False
     return (node.params["window"], node.params["groups"]) == (Window((1, 1)), 1) and node.params["out"] > 1

@@ -22,6 +22,7 @@ class Node:
     options: Options = field(default_factory=Options)
     layers: tuple[str, ...] = ()
     folded: "Node | None" = None  # a batch norm that is folded into the weights
+    shortcut: "Node | None" = None  # a 1×1 convolution of a second input, whose products join the same sums
     epilogue: tuple["Node", ...] = ()  # element-wise layers, in order; each reads the result so far as RUNNING
     unfused: str = ""  # why it was not merged into the node before it
 
@@ -67,12 +68,17 @@ class Graph:
         reads = Counter(name for node in self.nodes for name in node.reads())
         return reads + Counter(port.value for port in self.outputs)
 
+    @cached_property
+    def pooled(self) -> set[str]:
+        """The values whose global average is taken by a node that may join chains."""
+        return {n.inputs[0] for n in self.nodes if n.kind == "global_avg_pool" and "chains" in n.options.fusions}
 
-def obstacle(graph: Graph, before: Node, after: Node, fusion: str) -> str:
-    """Why the value between two nodes has to be stored, or nothing."""
+
+def obstacle(graph: Graph, before: Node, after: Node, fusion: str, shared: bool = False) -> str:
+    """Why two nodes cannot be merged, or nothing. The value between them may have other readers only if `shared`."""
     if fusion not in before.options.fusions & after.options.fusions:
         return f"the {fusion} fusion is switched off"
-    if graph.readers[before.name] > after.inputs.count(before.name):
+    if not shared and graph.readers[before.name] > after.inputs.count(before.name):
         return f"{before.name} has another reader"
     if (before.options.layout, before.options.dtype) != (after.options.layout, after.options.dtype):
         return f"{before.name} has another layout or type"

@@ -94,11 +94,11 @@ KINDS = (
     ),
     Function("sigmoid", "1 / (1 + exp(−x)).", "sigmoid_N(x)", _sigmoid),
     Function("tanh", "The hyperbolic tangent.", "tanh_N(x)", lambda x: np.tanh(x)),
-    Function("silu", "x × sigmoid(x).", "x * sigmoid_N(x)", lambda x: x * _sigmoid(x)),
+    Function("silu", "x × sigmoid(x).", "silu_N(x)", lambda x: x * _sigmoid(x)),
     Function(
         "gelu",
         "x × Φ(x), the exact form.",
-        "x * normal_cdf_N(x)",
+        "gelu_N(x)",
         lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
     ),
     Function(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from pipeline.operators.templates import render
+from pipeline.operators.templates import literal, render
 from pipeline.operators.tensor import Axis, Tensor
 
 C_TYPES = {"f32": "float", "f16": "ushort", "bf16": "ushort", "u8": "uchar", "i32": "int"}
@@ -74,6 +74,11 @@ class Vectors:
         )
 
     @property
+    def are_whole(self) -> bool:
+        """Whether each is one aligned piece of memory."""
+        return self.aligned and self.contiguous and not self.tail
+
+    @property
     def coordinates(self) -> list[str]:
         return [f"i{axis}" for axis in range(len(self.axes))]
 
@@ -90,6 +95,7 @@ class Accessor:
     argument: Argument
     vectors: Vectors
     used: set[str] = field(default_factory=set)
+    ceiling: float | None = None  # if given, stored values are limited to 0 … ceiling
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,7 +107,7 @@ class Accessor:
 
     @property
     def scalar(self) -> str:
-        return C_TYPES[self._dtype]
+        return C_TYPES[self.dtype]
 
     def index(self, *coordinates: str | int) -> str:
         return index(self.vectors.axes, *coordinates)
@@ -111,7 +117,7 @@ class Accessor:
         return self.widen(self.read(*coordinates))
 
     def widen(self, bits: str) -> str:
-        return bits if self._dtype in ("f32", "i32") else f"widen_{self._dtype}_{self.width}({bits})"
+        return bits if self.dtype in ("f32", "i32") else f"widen_{self.dtype}_{self.width}({bits})"
 
     def read(self, *coordinates: str | int) -> str:
         """The stored bits, not converted."""
@@ -119,7 +125,14 @@ class Accessor:
 
     def store(self, value: str, *coordinates: str | int) -> str:
         """Lanes past the end of the axis are dropped."""
-        bits = value if self._dtype == "f32" else f"narrow_{self._dtype}_{self.width}({value})"
+        return self.write(self.narrow(value), *coordinates)
+
+    def narrow(self, value: str) -> str:
+        if self.ceiling is not None:
+            return f"limited_{self.dtype}_{self.width}({value}, {literal(self.ceiling)})"
+        return value if self.dtype == "f32" else f"narrow_{self.dtype}_{self.width}({value})"
+
+    def write(self, bits: str, *coordinates: str | int) -> str:
         return self._call("write", *coordinates, bits)
 
     def definitions(self) -> str:
@@ -131,7 +144,7 @@ class Accessor:
         )
 
     @property
-    def _dtype(self) -> str:
+    def dtype(self) -> str:
         return self.argument.tensor.dtype
 
     def _name(self, verb: str) -> str:

@@ -33,16 +33,25 @@ def in_scratch(tensor: Tensor, elements: int) -> Tensor:
     )
 
 
-def image_link(name: str, shape: Shape, dtype: str, lines: int, slab: int) -> Tensor:
+def pixel_stride(target: Target, channels: int, dtype: str) -> int:
+    """An odd number of 16-byte pieces puts 8 neighbouring pixels in different banks of the local memory."""
+    return (channels // 8 | 1) * 8 if target.pairs_up(dtype) and channels % 8 == 0 else channels
+
+
+def image_link(target: Target, name: str, shape: Shape, dtype: str, lines: int, slab: int) -> Tensor:
     """A channels-last tensor of which local memory holds some lines, and a slab of the channels."""
     images, channels, height, width = shape
-    held = Tensor.new(name, "arena", (images, slab or channels, height, width), dtype, (0, 2, 3, 1))
+    stride = pixel_stride(target, slab or channels, dtype)
+    held = Tensor.new(name, "arena", (images, stride, height, width), dtype, (0, 2, 3, 1))
     whole = replace(held, axes=(held.axes[0], coalesce([(channels, 1)]), *held.axes[2:]))
-    return in_scratch(whole, lines * width * (slab or channels))
+    return in_scratch(whole, lines * width * stride)
 
 
-def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1) -> Body:
-    """The result's rows are the last stage's lines, and its columns the slabs of each image."""
+def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1, crowd: int = 2) -> Body:
+    """The result's rows are the last stage's lines, and its columns the slabs of each image.
+
+    `crowd` work-groups are to share a GPU's multiprocessor.
+    """
     writer = BodyWriter(target)
     places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
     used = 0
@@ -71,5 +80,5 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slab
         {"calls": calls, "used": used, "slabs": slabs},
         local_bytes=used + max(part.local_bytes for part in parts),
         parts=parts,
-        groups_per_unit=2,
+        groups_per_unit=crowd,
     )

@@ -11,11 +11,11 @@ from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, biased
 from pipeline.operators.gemm.cores import core_choices, multiply
 from pipeline.operators.gemm.interleaving import can_interleave, fill, interleaved
-from pipeline.operators.gemm.product import Product
+from pipeline.operators.gemm.product import Product, Shortcut
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, divide_up
 from pipeline.operators.tiling import tile_items, vector_width
-from pipeline.operators.weights import fold, stored
+from pipeline.operators.weights import fold, stored, summed
 from pipeline.operators.window import configure_depthwise
 
 
@@ -24,25 +24,41 @@ def is_depthwise(channels: int, params: Params) -> bool:
 
 
 def configure_convolution(draft: Draft) -> None:
-    node, params = draft.node, draft.node.params
-    channels, groups, window = draft.inputs[0].shape[1], params["groups"], params["window"]
-    if is_depthwise(channels, params):
+    params = draft.node.params
+    if is_depthwise(draft.inputs[0].shape[1], params):
         configure_depthwise(draft)
         return
-    weight = stored(node, "weight", (groups, params["out"] // groups, channels // groups, *window.kernel), "staging")
-    epilogue = biased(draft, fold(draft, weight.merge([0, 1], [2, 3, 4])))
-    product = _product(draft, window, weight, epilogue.view(lambda y: _by_group(y, groups)))
-    draft.flops = 2 * draft.output.size * product.depth
+    product, epilogue = convolution_product(draft)
     if params["method"] == "im2col":
         product = _through_columns(draft, product)
     choice = draft.choose(_choices(draft, product))
     if choice.method == "winograd":
-        winograd.configure(draft, weight, epilogue, choice)
+        winograd.configure(draft, product.weights, epilogue, choice)
         return
     if choice.method == "interleaved":
-        original, product = product, interleaved(product)
+        original, product = product, interleaved(draft, product)
         fill(draft, original, product)
     multiply(draft, product, choice)
+
+
+def convolution_product(draft: Draft) -> tuple[Product, Epilogue]:
+    """Also its epilogue in the output's own shape."""
+    node, params = draft.node, draft.node.params
+    channels, groups, window = draft.inputs[0].shape[1], params["groups"], params["window"]
+    weight = stored(node, "weight", (groups, params["out"] // groups, channels // groups, *window.kernel), "staging")
+    bias, shortcut = fold(draft, weight.merge([0, 1], [2, 3, 4])), None
+    if node.shortcut:
+        x, stride = draft.inputs[1], node.shortcut.params["window"].stride
+        x = x.slice(2, range(0, x.shape[2], stride[0])).slice(3, range(0, x.shape[3], stride[1]))
+        weights = stored(node.shortcut, "weight", (params["out"], x.shape[1]), "staging")
+        bias, shortcut = (
+            summed(draft, bias, fold(draft, weights, node.shortcut)),
+            Shortcut(x.merge([0, 2, 3], [1]), weights),
+        )
+    epilogue = biased(draft, bias)
+    product = replace(_product(draft, window, weight, epilogue.view(lambda y: _by_group(y, groups))), shortcut=shortcut)
+    draft.flops = 2 * draft.output.size * (product.depth + product.shortcut_depth)
+    return product, epilogue
 
 
 def _choices(draft: Draft, product: Product) -> list[Choice]:
@@ -51,11 +67,14 @@ def _choices(draft: Draft, product: Product) -> list[Choice]:
         if found := winograd.choices(draft):
             return found
         raise ModelError(f"{draft.node.layers[0]} is too large for winograd: try a smaller batch or another method")
+    if draft.staged:
+        return core_choices(draft, interleaved(draft, product), "interleaved")
     direct = core_choices(draft, product, "direct" if method == "auto" else method)
     if method != "auto" or draft.strip:
         return direct
     if "ptx" in draft.target.features:
-        copied = core_choices(draft, interleaved(product), "interleaved")[:8] if can_interleave(product) else []
+        possible = can_interleave(product.window, product.x.shape[2], product.groups, product.dtype)
+        copied = core_choices(draft, interleaved(draft, product), "interleaved")[:8] if possible else []
         overlaps = product.window.taps > 4 * product.window.stride[0] * product.window.stride[1]
         pays = overlaps and "resident" not in draft.target.features
         return [*copied, *direct] if pays else [*direct[:4], *copied, *direct[4:]]
@@ -74,7 +93,10 @@ def _by_group(tensor: Tensor, groups: int) -> Tensor:
 def _product(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue) -> Product:
     groups, _, _, height, width = epilogue.output.shape
     rows = epilogue.view(lambda tensor: tensor.merge([0], [1, 3, 4], [2]))
-    x, *gate = (_by_group(tensor.broadcast(draft.inputs[0].shape), groups) for tensor in draft.inputs)
+    x, *gate = (
+        _by_group(tensor.broadcast(draft.inputs[0].shape), groups)
+        for tensor in draft.inputs[: 1 if draft.node.shortcut else 2]
+    )
     return Product(x, window, (height, width), weight, rows, draft.node.options.dtype, *gate)
 
 

@@ -1,10 +1,13 @@
 """Element-wise work on a result before it is stored. Every kernel ends in one; alone, it is the element-wise kernel."""
 
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pipeline.graph.graph import RUNNING, Node
 from pipeline.layers import KINDS
+from pipeline.layers.elementwise import KINDS as FUNCTIONS
 from pipeline.layers.elementwise import Function
 from pipeline.operators.accessor import Accessor
 from pipeline.operators.body import BodyWriter
@@ -12,6 +15,11 @@ from pipeline.operators.operator import Draft
 from pipeline.operators.templates import at_width, literal
 from pipeline.operators.tensor import Tensor
 from pipeline.operators.weights import norm_vectors, stored
+
+# As a last step, these are left to the store, which applies them to two values at once.
+_CEILINGS = {
+    kind.code: {"relu": math.inf, "relu6": 6.0}[kind.name] for kind in FUNCTIONS if kind.name in ("relu", "relu6")
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,9 @@ class Epilogue:
     def bind(self, writer: BodyWriter, along: int, width: int) -> "BoundEpilogue":
         output = writer.bind("result", self.output, along, width, writes=True)
         tensors, steps = {}, []
-        for number, step in enumerate(self.steps):
+        if self.steps and width > 1 and writer.target.pairs_up(self.output.dtype):
+            output.ceiling = _CEILINGS.get(self.steps[-1].code)
+        for number, step in enumerate(self.steps[: None if output.ceiling is None else -1]):
             operands = {}
             for name, operand in step.operands.items():
                 if isinstance(operand, Tensor):
@@ -64,7 +74,7 @@ class Epilogue:
                     operands[name] = accessor.widen(f"read.{name}{number}")
                 else:
                     operands[name] = "value" if operand is None else literal(operand)
-            code = step.code if self.output.dtype == "f32" else step.code.replace("normal_cdf_N", "rough_normal_cdf_N")
+            code = step.code if self.output.dtype == "f32" else re.sub(r"(silu|gelu)_N", r"rough_\g<0>", step.code)
             steps.append((operands, at_width(code, width)))
         return BoundEpilogue(output, tensors, steps)
 

@@ -9,6 +9,10 @@ from pipeline.operators.weights import fold, stored
 
 
 def configure_dense(draft: Draft) -> None:
+    _multiply(draft, dense_product(draft))
+
+
+def dense_product(draft: Draft) -> Product:
     node, x = draft.node, draft.inputs[0]
     axis = node.params["axis"]
     weight = stored(node, "weight", (1, node.params["out"], x.shape[axis]), "staging")
@@ -17,7 +21,7 @@ def configure_dense(draft: Draft) -> None:
         return tensor.merge([], [each for each in range(len(x.shape)) if each != axis], [axis])
 
     epilogue = biased(draft, fold(draft, weight.merge([1], [2])), axis).view(rows)
-    _multiply(draft, Product.of_matrices(rows(x), weight, epilogue, node.options.dtype))
+    return Product.of_matrices(rows(x), weight, epilogue, node.options.dtype)
 
 
 def configure_matmul(draft: Draft) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pipeline.graph.graph import Node
 from pipeline.operators.body import Body
+from pipeline.operators.chain import Stage
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import Storage, Tensor
 
@@ -86,6 +87,9 @@ class Draft:
     strip: int = 0  # in a chain, the most lines (rows of an image) that one call of the body computes
     calls: int = 1  # in a chain, how many calls of the body make all the lines
     slab: int = 0  # in a chain, the channels that one call computes, if not all
+    registers: int = 128  # in a GPU's chain, what a work-item may use
+    staged: bool = False  # in a chain, whether it is to bring its input into local memory itself, as its `feed`
+    feed: Stage | None = None
     choice: Choice = Choice("view")
     prepare: list[Body] = field(default_factory=list)
     launches: list[Body] = field(default_factory=list)
@@ -100,8 +104,13 @@ class Draft:
         node = self.node
         tensors = [f"{t.dtype}:{t.layout}:{'x'.join(map(str, t.shape))}" for t in (*self.inputs, self.output)]
         params = [f"{name}={value}".replace(" ", "") for name, value in node.params.items()]
-        fused = [f"+{step.kind}" for step in (node.folded, *node.epilogue) if step]
-        notes = (f"strip={self.strip} slab={self.slab}" * bool(self.strip), "portable" * node.options.portable)
+        fused = [f"+{step.kind}" for step in (node.folded, node.shortcut, *node.epilogue) if step]
+        in_chain = (
+            f"strip={self.strip} slab={self.slab} {self.inputs[0].storage.role} {self.output.storage.role}"
+            if self.strip
+            else ""
+        )
+        notes = (in_chain, "staged" * self.staged, "portable" * node.options.portable)
         return " ".join([node.kind, *tensors, *params, *fused, *filter(None, notes)])
 
     def choose(self, candidates: Sequence[Choice]) -> Choice:

@@ -42,9 +42,9 @@ _NORMALIZATIONS = {
 }
 
 
-def _as_rows(x: Tensor, axes: Sequence[int], kept_order: Sequence[int]) -> Callable[[Tensor], Tensor]:
-    """A view as [rows, length]. Both follow the order of memory, since a sweep's order does not matter."""
-    kept = [axis for axis in kept_order if axis not in axes]
+def _as_rows(draft: Draft, x: Tensor, axes: Sequence[int]) -> Callable[[Tensor], Tensor]:
+    """A view as [rows, length]. Both follow the order of memory, unless a chain counts on that of the rows."""
+    kept = [axis for axis in (range(len(x.shape)) if draft.strip else x.order) if axis not in axes]
     swept = [axis for axis in x.order if axis in axes]
     return lambda tensor: tensor.merge(kept, swept)
 
@@ -53,7 +53,7 @@ def configure_reduction(draft: Draft) -> None:
     node, x = draft.node, draft.inputs[0]
     kind, axes = KINDS[node.kind], node.params["axes"]
     assert isinstance(kind, Reduction)
-    rows = _as_rows(x, axes, x.order)
+    rows = _as_rows(draft, x, axes)
     kept_shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     epilogue = epilogue_of(draft).view(lambda tensor: rows(tensor.reshape(*kept_shape)))
     x = rows(x)
@@ -66,7 +66,7 @@ def configure_reduction(draft: Draft) -> None:
         _sweep(draft, x, epilogue, [_REDUCTIONS[kind.operation.removeprefix("arg")], place], "place")
         return
     sweep = _REDUCTIONS[kind.operation]
-    if (parts := _parts(draft, x)) > 1:
+    if not draft.strip and (parts := _parts(draft, x)) > 1:
         count, length = x.shape
         partial = Tensor.new("partial results", "arena", (count, parts), order=(1, 0))
         pieces = x.reshape(count, parts, length // parts).merge([1, 0], [2])
@@ -92,7 +92,7 @@ def configure_normalization(draft: Draft) -> None:
     shape = (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]) if groups else x.shape
     axes = range(2, len(shape)) if groups else node.params["axes"]
     grouped = x.reshape(*shape)
-    rows = _as_rows(grouped, axes, grouped.order)
+    rows = _as_rows(draft, grouped, axes)
     epilogue = epilogue_of(draft, *scale_and_shift(node, draft.output, (1,) if groups else tuple(axes)))
     sweeps, result = _NORMALIZATIONS[node.kind]
     draft.flops = 2 * x.size * (len(sweeps) + 1)
@@ -103,6 +103,8 @@ def _sweep(draft: Draft, x: Tensor, epilogue: Epilogue, sweeps: list[Sweep], res
     """Vectors run along the rows or across them, whichever is closer in memory. A team of work-items shares a row."""
     target, (rows, length) = draft.target, x.shape
     along = 1 if rows == 1 or 0 < abs(x.stride(1)) <= abs(x.stride(0)) else 0
+    if draft.strip:  # along the channels, whatever the layout
+        along = int(draft.node.kind in _NORMALIZATIONS)
     width = vector_width(target, x.shape[along], x.dtype)
     if len(x.axes[along]) > 1 and (even := math.gcd(width, x.axes[along][-1].size)) >= 4:
         width = even
@@ -123,6 +125,7 @@ def _sweep(draft: Draft, x: Tensor, epilogue: Epilogue, sweeps: list[Sweep], res
         "collapses": collapses,
         "along": along,
         "team": team,
+        "chained": bool(draft.strip),
         "steps": steps,
         "eps": literal(draft.node.params.get("eps", 0)),
     }
@@ -136,10 +139,11 @@ def _choices(draft: Draft, rows: int, steps: int, along: int) -> list[Choice]:
 
     def cost(team: int) -> float:
         at_once = target.group * target.units * (1 if "resident" in target.features else 4)
-        waves, share = max(1, rows * team / at_once), divide_up(steps, team)
+        waves = divide_up(rows // draft.calls * team, target.group) if draft.strip else max(1, rows * team / at_once)
+        share = divide_up(steps, team)
         scattered = (team if along else min(rows, target.group // team) * 2) < 4 <= (steps if along else rows)
         reading = share * (2 if scattered else 1) * (1 if share <= 8 else 1.5)  # a short share stays in registers
         return waves * (reading + 0.5 * math.log2(team) + 2 + 2 * (team > 32 or not along))
 
-    teams = sorted((2**power for power in range(target.group.bit_length())), key=cost)
+    teams = sorted((2**power for power in range(9) if target.group % 2**power == 0), key=cost)
     return [Choice("sweep", "", (team,), target.group) for team in teams[:4]]

@@ -39,6 +39,10 @@ def _alignment(target: Target) -> int:
     return 1024 if "wgmma" in target.features else 128
 
 
+def _with_parts(body: Body) -> list[Body]:
+    return [*(each for part in body.parts for each in _with_parts(part)), body]
+
+
 def _program(bodies: Iterable[Body], kernels: list[str], target: Target) -> str:
-    sources = {part.name: part.source for body in bodies for part in (*body.parts, body)}.values()
+    sources = {part.name: part.source for body in bodies for part in _with_parts(body)}.values()
     return "\n".join([library(sources, target), *sources, *kernels])

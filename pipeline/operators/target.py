@@ -25,6 +25,7 @@ class Target:
     vector_width: int = 4  # floats in a register
     registers: int = 32  # vector registers, on a CPU
     features: frozenset[Feature] = frozenset()
+    fixed_group: int = 0  # the work-group size, where a kernel that bodies share dictates it
     guard_bytes: int = 0  # unused space around each tensor, for tests that look for stray writes
 
     @property
@@ -33,8 +34,12 @@ class Target:
 
     @property
     def group(self) -> int:
-        """The usual work-group size: a power of two."""
-        return 1 if self.is_cpu else min(256, 1 << self.max_group.bit_length() - 1)
+        """The usual work-group size: a power of two, unless it is fixed."""
+        return 1 if self.is_cpu else self.fixed_group or min(256, 1 << self.max_group.bit_length() - 1)
+
+    def pairs_up(self, dtype: str) -> bool:
+        """Whether the device has NVIDIA's instructions for pairs and matrices of this type."""
+        return "ptx" in self.features and dtype in ("f16", "bf16")
 
     def portable(self) -> "Target":
         """Without vendor instructions. A CPU stays resident, since that takes only standard atomics."""

@@ -34,28 +34,30 @@ def generic_body(
 
 def norm_vectors(draft: Draft, norm: Node, channels: int, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The scale and shift that a batch norm comes to, applied after an optional bias."""
+    roles = {"mean": "running_mean", "variance": "running_var", "gamma": "weight", "beta": "bias"}
+    given = {name: stored(norm, role, (channels,), "staging") for name, role in roles.items() if role in norm.tensors}
+    return _scale_and_shift(draft, channels, norm.params["eps"], given | ({"bias": bias} if bias else {}))
 
-    def vector(role: str, default: float) -> Tensor:
-        if role in norm.tensors:
-            return stored(norm, role, (channels,), "staging")
-        return Tensor.table(np.full(channels, default))
 
-    reads = {
-        "mean": vector("running_mean", 0.0),
-        "variance": vector("running_var", 1.0),
-        "gamma": vector("weight", 1.0),
-        "beta": vector("bias", 0.0),
-        "bias": bias or Tensor.table(np.zeros(channels)),
-        "eps": Tensor.table(np.array([float(norm.params["eps"])])),
-    }
+def summed(draft: Draft, first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """Of two biases, either of which may be missing."""
+    if first and second:
+        return _scale_and_shift(draft, first.size, 0, {"bias": first, "beta": second})[1]
+    return first or second
+
+
+def _scale_and_shift(draft: Draft, channels: int, eps: float, given: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    neutral = {"mean": 0.0, "variance": 1.0, "gamma": 1.0, "beta": 0.0, "bias": 0.0}
+    reads = {name: given.get(name) or Tensor.table(np.full(channels, value)) for name, value in neutral.items()}
+    reads["eps"] = Tensor.table(np.array([float(eps)]))
     writes = {name: Tensor.new(name, "constant", (channels,)) for name in ("scale", "shift")}
     draft.prepare.append(generic_body(draft.target, "prepare/norm.cl", (1, channels), reads, writes))
     return writes["scale"], writes["shift"]
 
 
-def fold(draft: Draft, weight: Tensor) -> Tensor | None:
+def fold(draft: Draft, weight: Tensor, node: Node | None = None) -> Tensor | None:
     """Fold the node's batch norm, if any, into weights seen as [output channels, rest]. Returns the bias to add."""
-    node, channels = draft.node, weight.shape[0]
+    node, channels = node or draft.node, weight.shape[0]
     bias = (
         stored(node, "bias", (channels,), "staging" if node.folded else "constant") if "bias" in node.tensors else None
     )
@@ -68,12 +70,16 @@ def fold(draft: Draft, weight: Tensor) -> Tensor | None:
     return shift
 
 
-def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, part: str = "") -> None:
+def pack(
+    draft: Draft, source: Tensor, packed: Tensor, padded_run: int, part: str = "", stretch: slice = slice(None)
+) -> None:
     """Copy [groups, columns, runs, run] into [groups, columns, depth], where each axis may be longer: the rest is 0.
 
-    `part` names a function of each value's bits, for a core that multiplies values in parts.
+    `part` names a function of each value's bits, for a core that multiplies values in parts. Only a `stretch` of
+    the depth is filled.
     """
-    _, columns, depth = packed.shape
+    places = packed.offsets(2)[stretch]
+    columns, depth = packed.shape[1], len(places)
     missing = -(2**31)
 
     def padded(offsets: Array, size: int) -> Array:
@@ -89,7 +95,7 @@ def pack(draft: Draft, source: Tensor, packed: Tensor, padded_run: int, part: st
         "source_rows": padded(outer(source, 0), columns),
         "source_columns": padded(padded(outer(source, 2), padded_run), depth),
         "packed_rows": outer(packed, 0),
-        "packed_columns": packed.offsets(2),
+        "packed_columns": places,
     }
     reads = {name: Tensor.table(table.ravel(), "staging" if once else "constant") for name, table in tables.items()}
     extent = (packed.shape[0] * columns, depth)

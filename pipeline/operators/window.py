@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 from pipeline.layers.window import Window, planar
+from pipeline.operators import banded
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, Step, biased, epilogue_of
 from pipeline.operators.operator import Choice, Draft
@@ -20,18 +21,26 @@ def configure_depthwise(draft: Draft) -> None:
     node, channels = draft.node, draft.output.shape[1]
     window = node.params["window"]
     weight = stored(node, "weight", (channels, window.taps), "staging")
-    bias = fold(draft, weight)
+    epilogue = biased(draft, fold(draft, weight))
+    draft.flops = 2 * draft.output.size * window.taps
+    plain, on_tensor_cores = _choices(draft, window, draft.output, "depthwise"), banded.choices(draft, window)
+    # A strip of a line or two leaves most of an instruction's segments empty.
+    fills = draft.strip * draft.output.shape[-1] * (draft.slab or channels) >= 4096
+    choice = draft.choose([*on_tensor_cores, *plain] if fills else [*plain, *on_tensor_cores])
+    if choice.method == "banded":
+        banded.configure(draft, window, weight, epilogue, choice)
+        return
     packed = Tensor.new("weights", "constant", (1, round_up(channels, 16), window.taps), order=(0, 2, 1))
     pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
-    draft.flops = 2 * draft.output.size * window.taps
-    _slide(draft, draft.inputs[0], window, biased(draft, bias), "depthwise", packed.merge([1], [2]))
+    _slide(draft, draft.inputs[0], window, epilogue, choice, packed.merge([1], [2]))
 
 
 def configure_pool(draft: Draft) -> None:
     params = draft.node.params
     draft.flops = draft.output.size * params["window"].taps
     operation = "max" if draft.node.kind == "max_pool" else "average"
-    _slide(draft, draft.inputs[0], params["window"], epilogue_of(draft), operation, count_pad=params["count_pad"])
+    choice = draft.choose(_choices(draft, params["window"], draft.output, operation))
+    _slide(draft, draft.inputs[0], params["window"], epilogue_of(draft), choice, count_pad=params["count_pad"])
 
 
 def configure_local_response_norm(draft: Draft) -> None:
@@ -46,7 +55,8 @@ def configure_local_response_norm(draft: Draft) -> None:
     step = Step("x * exp_N(-beta * log_N(k + factor * squares))", {"squares": None, "x": x, **numbers})
     draft.flops = 2 * x.size * size
     window = Window((1, size), pad=(0, (size - 1) // 2, 0, size // 2))
-    _slide(draft, turned(x), window, epilogue_of(draft, step).view(turned), "squares")
+    choice = draft.choose(_choices(draft, window, turned(draft.output), "squares"))
+    _slide(draft, turned(x), window, epilogue_of(draft, step).view(turned), choice)
 
 
 def _slide(
@@ -54,7 +64,7 @@ def _slide(
     x: Tensor,
     window: Window,
     epilogue: Epilogue,
-    operation: str,
+    choice: Choice,
     weights: Tensor | None = None,
     **values: Any,
 ) -> None:
@@ -62,7 +72,7 @@ def _slide(
     target = draft.target
     x, epilogue = x.reshape(*planar(x.shape)), epilogue.view(lambda tensor: tensor.reshape(*planar(tensor.shape)))
     images, channels, height, across = epilogue.output.shape
-    run, width, tall = draft.choose(_choices(draft, window, epilogue.output, operation)).tile
+    run, width, tall = choice.tile
     runs = divide_up(across, run)
     extent = (images * divide_up(height, tall) * runs, divide_up(channels, width))
     tile = (1, draft.slab // width or extent[1]) if draft.strip else tile_items(target, extent, work=run * window.taps)
@@ -80,7 +90,7 @@ def _slide(
         "weights": weights and writer.bind("weights", weights, 0, width),
         "epilogue": epilogue.bind(writer, 1, width),
         "window": window,
-        "operation": operation,
+        "operation": choice.method,
         "run": run,
         "tall": tall,
         "holds": bool(readers) and _holds_all(target, window, (run, width, tall), x.dtype),
@@ -101,7 +111,7 @@ def _holds_all(target: Target, window: Window, tile: tuple[int, ...], dtype: str
 
 def _choices(draft: Draft, window: Window, output: Tensor, operation: str) -> list[Choice]:
     """`tile` is the outputs in a run, the channels in a vector, and the lines."""
-    target, (images, channels, height, across) = draft.target, output.shape
+    target, (images, channels, height, across) = draft.target, planar(output.shape)
     widest = vector_width(target, channels, output.dtype)
     unrolled = window.kernel[1] <= _LONGEST_UNROLLED
     longest = 1 if not unrolled else 14 if target.is_cpu and target.registers >= 32 else 8

@@ -42,7 +42,7 @@ def test_every_cut_of_an_inverted_residual():
     decisions = network.lower(target).decisions
     ((name, decision),) = [each for each in decisions.items() if each[0].startswith("chain")]
     cuts = [choice for choice in decision.candidates if choice != Choice("apart")]
-    assert any(slab for _, slab in (choice.tile for choice in cuts))
+    assert any(slab for _, slab, _ in (choice.tile for choice in cuts))
     for choice in cuts:
         program = lower(network.graph, target, {name: choice})
         assert choice in [operator.choice for operator in program.operators]

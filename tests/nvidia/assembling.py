@@ -12,8 +12,8 @@ H100 = Target("gpu", 132, 1024, 226 * 1024, 2**34, 2**36, features=frozenset({"p
 CLANG = shutil.which("clang-15") or shutil.which("clang")
 PTXAS = shutil.which("ptxas")
 
-# What the driver's own library would define.
-BUILT_INS = """
+# What the driver's own library would define: on the GPU, and on any processor.
+ON_THE_GPU = """
 #define asm __asm__
 #define get_local_id(axis) __nvvm_read_ptx_sreg_tid_x()
 #define get_group_id(axis) __nvvm_read_ptx_sreg_ctaid_x()
@@ -22,9 +22,11 @@ BUILT_INS = """
 #define atomic_inc(counter) __sync_fetch_and_add(counter, 1)
 #define atomic_sub(counter, count) __sync_fetch_and_sub(counter, count)
 #define atomic_xchg(counter, count) __sync_swap(counter, count)
+#define sqrt(x) (x)
+"""
+BUILT_INS = """
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
-#define sqrt(x) (x)
 #define vload_half(offset, pointer) ((float)*(const private _Float16 *)(pointer))
 #define vstore_half_rte(x, offset, pointer) (*(private _Float16 *)(pointer) = (x))
 """
@@ -48,7 +50,7 @@ def source_of(program):
 def to_ptx(source):
     command = [CLANG, "-x", "cl", "-cl-std=CL1.2", "-Xclang", "-finclude-default-header", "-O3", "-w", "-S", "-o", "-"]
     command += ["-target", "nvptx64-nvidia-nvcl", "-march=sm_80", "-"]
-    result = subprocess.run(command, input=(BUILT_INS + source).encode(), capture_output=True)
+    result = subprocess.run(command, input=(ON_THE_GPU + BUILT_INS + source).encode(), capture_output=True)
     assert result.returncode == 0, result.stderr.decode()[:3000]
     ptx = re.sub(rb"\.version \S+", b".version 8.0", result.stdout).replace(b".target sm_80", b".target sm_90")
     # clang drops the work-group's size, which the driver keeps.

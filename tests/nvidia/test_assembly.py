@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from assembling import CLANG, H100, PTXAS, assemble, source_of, to_ptx
 
 from pipeline.compiler.lowering import lower
 from pipeline.description.reader import read_model
 from pipeline.graph.build import build_graph
 from pipeline.operators.operator import Choice
+from tests.nvidia.assembling import CLANG, H100, PTXAS, assemble, source_of, to_ptx
 
 RAGGED = {
     "format": 1,

@@ -12,6 +12,7 @@ from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
+KEPT = 10  # of the candidates
 _WARPS = [
     (down, across, 8 // (down * across)) for down in (1, 2, 4, 8) for across in (1, 2, 4, 8) if down * across <= 8
 ]
@@ -66,7 +67,7 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     return timing.cycles(product, draft.target, rates, work, tiles, 2 if crowded else 1) + merging
 
 
-def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
+def candidates(draft: Draft, product: Product, method: str) -> list[Choice]:
     most = 8 if draft.strip and product.dtype == "f32" else 16
     tiles = [
         (blocks, slices, *warps)
@@ -76,8 +77,7 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         and warps[2] <= _steps(product)
         and draft.slab % (8 * slices * warps[1]) == 0
     ]
-    found = (Choice(method, "mma", tile, 256) for tile in tiles)
-    return sorted(found, key=lambda choice: cycles(draft, product, choice))[:10]
+    return [Choice(method, "mma", tile, 256) for tile in tiles]
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from pipeline.layers.window import Window
+from pipeline.operators.accessor import Vectors
 from pipeline.operators.body import BodyWriter, Pair
 from pipeline.operators.epilogue import Epilogue
 from pipeline.operators.operator import Draft
@@ -12,6 +13,14 @@ from pipeline.operators.tensor import Tensor, round_up
 from pipeline.operators.weights import pack
 
 FEW_CHANNELS = 4  # up to this many, vectors run along the window's lines instead of the channels
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A matrix whose rows continue a product's, after its last run."""
+
+    x: Tensor  # [rows, depth]
+    weights: Tensor  # [columns, depth]
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Product:
     epilogue: Epilogue  # [groups, rows, columns]
     dtype: str  # the precision asked for
     gate: Tensor | None = None  # like x, which it multiplies; only for a matrix
+    shortcut: Shortcut | None = None  # it and x have whole vectors, and there is one group
 
     @classmethod
     def of_matrices(cls, x: Tensor, weights: Tensor, epilogue: Epilogue, dtype: str) -> "Product":
@@ -80,7 +90,20 @@ class Product:
 
     def padded_depth(self, width: int, step: int) -> int:
         """Each run is padded to whole vectors, and the row to whole steps."""
-        return round_up(self.runs * round_up(self.run, width), step)
+        return round_up(self.runs * round_up(self.run, width) + self.shortcut_depth, step)
+
+    @property
+    def shortcut_depth(self) -> int:
+        return self.shortcut.x.shape[1] if self.shortcut else 0
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return tuple(filter(None, (self.x, self.weights, self.gate, self.shortcut and self.shortcut.x)))
+
+    @property
+    def matrix(self) -> Tensor:
+        """x as [groups, positions, channels]."""
+        return self.x.merge([0], [1, 3, 4], [2])
 
     def is_stored_as(self, dtype: str) -> bool:
         return self.x.dtype == dtype and self.gate is None
@@ -89,12 +112,17 @@ class Product:
         """Whether a core may read a run through a pointer, as values of this type."""
         return not self.by_lines and self.is_stored_as(dtype) and self.x.has_neighbours(2)
 
+    def has_whole_pieces(self) -> bool:
+        """Whether 16-bit runs can be moved as they are, 16 aligned bytes at a time."""
+        return self.dtype != "f32" and self.has_plain_runs(self.dtype) and Vectors.of(self.x, 2, 8).are_whole
+
     def loader(self, writer: BodyWriter, width: int) -> dict[str, Any]:
         """What `kernels/gemm/loader.cl` needs to fetch `width` values of a run at a time."""
         values: dict[str, Any] = {"product": self, "width": width, "padded_run": round_up(self.run, width)}
         values["gate"] = self.gate and writer.bind("gate", self.gate.merge([0], [1, 3, 4], [2]), 2, width)
+        values["shortcut"] = self.shortcut and writer.bind("shortcut", self.shortcut.x, 1, width)
         if self.is_matrix:
-            return values | {"x": writer.bind("source", self.x.merge([0], [1, 3, 4], [2]), 2, width)}
+            return values | {"x": writer.bind("source", self.matrix, 2, width)}
         if self.by_lines:
             line = writer.bind("source", self.x, 4, width, anywhere=True)
             return values | {"x": line, "cell": writer.bind("source", self.x) if width > 1 else line}
@@ -123,5 +151,9 @@ class Product:
             matrix = packed.slice(last, range(number, number + 1)).merge(
                 [0], range(1, 1 + len(columns)), range(1 + len(columns), last)
             )
-            pack(draft, self.weights.merge([0], [1], *runs), matrix, round_up(self.run, width), part)
+            own = slice(self.depth if self.shortcut else None)
+            pack(draft, self.weights.merge([0], [1], *runs), matrix, round_up(self.run, width), part, own)
+            if self.shortcut:
+                rest = self.shortcut.weights.merge([], [0], [], [1])
+                pack(draft, rest, matrix, self.shortcut_depth, part, slice(self.depth, None))
         return packed.merge(*([axis] for axis in range(last)))

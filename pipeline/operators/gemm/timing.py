@@ -3,6 +3,7 @@
 The constants are in cycles. They were estimated from the times of some thousands of candidates on an H200.
 """
 
+import re
 from dataclasses import dataclass
 
 from pipeline.operators.gemm.product import Product
@@ -27,21 +28,21 @@ class Rates:
 
 
 _TABLE = {
-    "product": (1.8, 1.0, 0.7, 0.6),
-    "byte": (0.04, 0.018, 0.021, 0.023),
-    "result": (0.03, 0.03, 0.1, 0.03),
-    "step": (0.018, 0.02, 0.022, 0.018),
-    "tile": (140, 100, 27, 200),
-    "first_wait": (1500, 600, 2500, 3000),
-    "wait": (400, 590, 620, 500),
-    "own_products": (1.2, 1.0, 0.85, 1.0),
-    "own_bytes": (0.1, 0.5, 0.08, 0.9),
-    "own_results": (1.2, 1.0, 0.66, 1.8),
-    "launch": (7000, 3000, 7100, 7000),
-    "memory": (0.07, 0.01, 0.057, 0.06),
+    "product": (1.8, 1.0, 0.7, 0.6, 1.05),
+    "byte": (0.04, 0.018, 0.021, 0.023, 0.021),
+    "result": (0.03, 0.03, 0.1, 0.03, 0.06),
+    "step": (0.018, 0.02, 0.022, 0.018, 0.022),
+    "tile": (140, 100, 27, 200, 50),
+    "first_wait": (1500, 600, 2500, 3000, 3000),
+    "wait": (400, 590, 620, 500, 100),
+    "own_products": (1.2, 1.0, 0.85, 1.0, 1.05),
+    "own_bytes": (0.1, 0.5, 0.08, 0.9, 0.08),
+    "own_results": (1.2, 1.0, 0.66, 1.8, 0.66),
+    "launch": (7000, 3000, 7100, 7000, 7100),
+    "memory": (0.07, 0.01, 0.057, 0.06, 0.057),
 }
-MMA, RESIDENT_MMA, STAGED, THROUGH_REGISTERS = (
-    Rates(**{name: row[column] for name, row in _TABLE.items()}) for column in range(4)
+MMA, RESIDENT_MMA, STAGED, THROUGH_REGISTERS, PATCH = (
+    Rates(**{name: row[column] for name, row in _TABLE.items()}) for column in range(5)
 )
 
 
@@ -59,7 +60,7 @@ class Work:
 def cycles(product: Product, target: Target, rates: Rates, work: Work, tiles: int, at_once: int) -> float:
     """`at_once` work-groups share a multiprocessor, and hide each other's waits."""
     epilogue = product.epilogue
-    steps = sum(5 if "sigmoid" in step.code or "cdf" in step.code else 1 for step in epilogue.steps)
+    steps = sum(4 if re.search("sigmoid|silu|gelu", step.code) else 1 for step in epilogue.steps)
     whole = [tensor for tensor in epilogue.tensors() if tensor.stride(1)]
     multiplying = work.products * rates.product
     fetching = (work.bytes + work.results * sum(ITEM_BYTES[tensor.dtype] for tensor in whole[1:])) * rates.byte

@@ -1,0 +1,111 @@
+"""Run NVIDIA's kernels without the GPU: clang compiles them for the CPU, and emulator.c stands in for `ptx.cl`.
+
+The rest of the runtime is the real one, on a device whose buffers are the host's memory.
+"""
+
+import ctypes
+import re
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.operators.sources import kernel_name, single_kernels
+from pipeline.runtime import executable, preparation
+from tests.nvidia.assembling import BUILT_INS, CLANG
+
+HOST = """
+#define get_local_id(axis) fresh_local_id()
+#define get_group_id(axis) current_group()
+#define barrier(flags) meet_all()
+#define sqrt(x) EACH(__builtin_sqrtf, x)
+#define log(x) EACH(__builtin_logf, x)
+#define EACH(function, x) ({ __typeof__((x) + 0.0f) y = (x); float *lanes = (float *)&y; \\
+    for (int i = 0; i < sizeof y / 4; i++) lanes[i] = function(lanes[i]); y; })
+#define AWAIT_COPIES await_copies
+#define AWAIT_PRODUCTS await_products
+#define PIN_FLOAT(x)
+#define PIN_WORD(x)
+enum { f16, bf16, tf32 };
+uint fresh_local_id(void), current_group(void);
+void meet_all(void), await_copies(uint), await_products(uint);
+void start_product(float *, int, int, const uint *, ulong, ulong, int);
+local uint4 *local_start(void);
+"""
+
+
+def for_the_host(source):
+    def product(match):
+        left = "0, a" if "ulong a" in match[1] else "a, 0"
+        return f"{match[1]} {{ start_product(sums, {match[2]}, {match[3]}, {left}, b, adds); }}"
+
+    def declaration(match):
+        return match[1] + ";" if "asm" in match[2] else match[0]
+
+    source = re.sub(
+        r"(?ms)^(INLINE void \w+\([^\n]*\)) \{\n[^\n]*\n[^\n]*m64n(\d+)k\d+\.f32\.(\w+).*?^\}", product, source
+    )
+    source = re.sub(r"(?m)^INLINE (.*?\)) (\{.*\}$|\{$(?s:.*?)^\})", declaration, source)
+    source = re.sub(r"(?m)^#define .*asm.*|^ *asm volatile.*|^__attribute__\(\(reqd.*", "", source)
+    source = re.sub(r"local uint4 scratch\[.*", "local uint4 *scratch = local_start();", source)
+    return source.replace("(uint)(size_t)pointer", "(size_t)pointer - (size_t)local_start()").replace(
+        "kernel void", "void"
+    )
+
+
+def entry(body):
+    """A function that takes the kernel's arguments as an array."""
+    values = [f"(global uchar *)values[{number}], 0" for number in range(len(body.arguments))]
+    values += [f"values[{len(body.arguments) + axis}]" for axis in range(2 * body.generic)]
+    return f"void enter_{kernel_name(body)}(const ulong *values) {{ {kernel_name(body)}({', '.join(values)}); }}\n"
+
+
+def _library(source, *flags, mode=ctypes.DEFAULT_MODE):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [CLANG, *flags, "-march=native", "-w", "-fPIC", "-shared", "-o", f"{folder}/a.so", "-", "-lm"]
+        result = subprocess.run(command, input=source, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr[:3000]
+        return ctypes.CDLL(f"{folder}/a.so", mode)
+
+
+@cache
+def _emulator():
+    source = Path(__file__).with_name("emulator.c").read_text()
+    library = _library(source, "-x", "c", "-O2", "-U_FORTIFY_SOURCE", mode=ctypes.RTLD_GLOBAL)
+    library.launch.restype = ctypes.c_char_p
+    return library
+
+
+@cache
+def _kernels(source):
+    _emulator()
+    flags = ["-x", "cl", "-cl-std=CL1.2", "-O1", "-fno-unroll-loops", "-fsanitize=alignment", "-fsanitize-trap=all"]
+    return _library(BUILT_INS + HOST + source, *flags)
+
+
+class Emulated:
+    """Takes the place of both launchers."""
+
+    def __init__(self, bodies, buffers, target, _program=None):
+        self._bodies, self._buffers = list(bodies), buffers
+        distinct = sorted({kernel_name(body): body for body in bodies}.values(), key=kernel_name)
+        self._kernels = _kernels(for_the_host(single_kernels(distinct, target)) + "".join(map(entry, distinct)))
+
+    def enqueue(self, queue, part=None):
+        queue.finish()
+        for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
+            places = [self._buffers.locate(argument.tensor) for argument in body.arguments]
+            addresses = [self._buffers.slots[slot].hostbuf.ctypes.data + offset for slot, offset in places]
+            values = np.array([*addresses, *body.extent], np.uint64)
+            function = getattr(self._kernels, f"enter_{kernel_name(body)}")
+            fault = _emulator().launch(function, values.ctypes, body.tiles, body.threads, body.local_bytes)
+            assert not fault, f"{body.name}: {fault.decode()}"
+        return []
+
+
+def emulate(monkeypatch):
+    monkeypatch.setattr(executable, "launcher", Emulated)
+    monkeypatch.setattr(preparation, "Separate", Emulated)
+    monkeypatch.setattr(preparation, "build", lambda device, source: None)
