@@ -24,9 +24,14 @@
             top[i] = line[i] * {{ window.stride[0] }} - {{ window.pad[0] }};
             left[i] = segment % {{ segments }} * 4;
         }
+        const float8 start = {{ bias.load("c") if bias else "0.0f" }};
         float sums[{{ tall }}][4][4];
         #pragma unroll
-        for (int i = 0; i < {{ 16 * tall }}; i++) sums[i / 16][i / 4 % 4][i % 4] = 0.0f;
+        for (int i = 0; i < {{ 2 * tall }}; i++) {
+{% for j in range(8) %}
+            sums[i / 2][{{ j // 2 }}][i % 2 * 2 + {{ j % 2 }}] = start.s{{ j }};
+{% endfor %}
+        }
 
         #pragma unroll 1
         for (int pass = 0; pass < {{ passes }}; pass++) {

@@ -16,6 +16,7 @@ INLINE uint pack_relu_{{ type }}(float low, float high) {
     asm("cvt.rn.relu.{{ type }}x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
     return pair;
 }
+INLINE uint times_pair_{{ type }}(uint a, uint b) { asm("fma.rn.{{ type }}x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0x80008000u)); return a; }
 INLINE uint smaller_pair_{{ type }}(uint a, uint b) { asm("min.NaN.{{ type }}x2 %0, %0, %1;" : "+r"(a) : "r"(b)); return a; }
 INLINE uint larger_pair_{{ type }}(uint a, uint b) { asm("max.NaN.{{ type }}x2 %0, %0, %1;" : "+r"(a) : "r"(b)); return a; }
 {% endfor %}
@@ -35,8 +36,9 @@ INLINE float warp_exchange(float x, int reach) {
     return x;
 }
 
+INLINE uint warp_take(uint x, uint lane) { asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(lane)); return x; }
 // For a value that all lanes share: this tells the assembler so.
-INLINE uint warp_uniform(uint x) { asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x)); return x; }
+INLINE uint warp_uniform(uint x) { return warp_take(x, 0); }
 
 // Adds a product of 16 rows by 8 columns, spread over a warp, to `sums`.
 {% for type, depth in (("f16", 16), ("bf16", 16), ("tf32", 8)) %}
@@ -63,6 +65,7 @@ INLINE void loads_first(void) { asm volatile("fence.acq_rel.cta;" ::: "memory");
 // The compiler must take a pinned value as changed there, so it cannot move work on it out of a loop, or past the start
 // or the end of the warp-group products that use it.
 #define PIN_FLOAT(x) asm volatile("" : "+f"(x) :: "memory")
+#define PIN_ADDRESS(x) asm volatile("" : "+l"(x) :: "memory")
 #define PIN_WORD(x) asm volatile("" : "+r"(x) :: "memory")
 INLINE void prefetch_line(global const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
 
@@ -77,8 +80,14 @@ INLINE uint fresh_local_id(void) {
 #define get_local_id(axis) fresh_local_id()
 {% endif %}
 
+// The assembler turns an atomic addition into code for many lanes, which waits for the result at once. Not so `inc`.
+INLINE uint draw(volatile global uint *counter) {
+    uint count;
+    asm volatile("atom.global.inc.u32 %0, [%1], 0x7fffffff;" : "=r"(count) : "l"(counter) : "memory");
+    return count;
+}
 // A counter through which work-groups publish what they wrote.
-INLINE void publish(volatile global uint *counter) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory"); }
+INLINE void publish(volatile global uint *counter) { asm volatile("red.release.gpu.global.inc.u32 [%0], 0x7fffffff;" :: "l"(counter) : "memory"); }
 INLINE uint published(volatile global uint *counter) {
     uint count;
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");

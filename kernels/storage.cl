@@ -10,7 +10,7 @@ as_ushortN(({{ vector("uint", width // 2) }})(
     {%- for i in range(0, width, 2) %}{{ name }}({{ lane("x", i, width) }}, {{ lane("x", i + 1, width) }}){{ ", " if not loop.last }}{% endfor %}))
 {%- endmacro %}
 
-{# NVIDIA compares 16-bit values two at a time. `type` is f16 or bf16. #}
+{# NVIDIA compares and multiplies 16-bit values two at a time. `type` is f16 or bf16. #}
 {% macro on_pairs(name, other, width) %}
 {% set words = vector("uint", width // 2) %}
 as_ushortN(({{ words }})({% for i in range(width // 2) %}{{ name }}({{ lane("as_%s(bits)" % words, i, width // 2) }}, {{ lane("as_%s(%s)" % (words, other), i, width // 2) }}){{ ", " if not loop.last }}{% endfor %}))
@@ -21,6 +21,12 @@ INLINE ushortN larger_{{ type }}_N(ushortN bits, ushortN other) { return {{ on_p
 {% endmacro %}
 {% macro larger_f16(width, target) %}{{ larger_bits("f16", width) }}{% endmacro %}
 {% macro larger_bf16(width, target) %}{{ larger_bits("bf16", width) }}{% endmacro %}
+
+{% macro times_bits(type, width) %}
+INLINE ushortN times_{{ type }}_N(ushortN bits, ushortN other) { return {{ on_pairs("times_pair_" + type, "other", width) }}; }
+{% endmacro %}
+{% macro times_f16(width, target) %}{{ times_bits("f16", width) }}{% endmacro %}
+{% macro times_bf16(width, target) %}{{ times_bits("bf16", width) }}{% endmacro %}
 
 {# Narrows, and limits the result to 0 … ceiling. #}
 {% macro limited(type, width) %}

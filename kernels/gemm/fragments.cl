@@ -15,7 +15,10 @@ INLINE uint2 $split(uint depth, uint rest) {
 
 // A lane's 16 bytes of a row, in the type that is multiplied.
 INLINE uint4 $fragment({{ parameters }}, int group, $Row place, uint2 at) {
-{% if converts %}
+{% if gate and gate.dtype == x.dtype == type %}
+    const ushort8 bits = $fetch_bits({{ arguments }}, group, place, at.x, at.y);
+    return as_uint4(times_{{ type }}_8(bits, at.x > 0 ? (ushort8)(0) : {{ gate.read("group", "place.number", "at.y") }}));
+{% elif converts %}
     const {{ vector("float", width) }} values = $fetch({{ arguments }}, group, place, at.x, at.y);
     return as_uint4({{ "values" if type == "tf32" else "narrow_%s_8(values)" % type }});
 {% else %}

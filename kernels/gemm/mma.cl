@@ -8,6 +8,14 @@
 {% set floats = vector("float", epilogue.output.width) %}
 {% set results = 2 * count // bundle %}
 {% set share = -(-results // deep) %}
+{% set early_operands = deep > 1 or (target.has_resident_groups and results * epilogue.tensors | length <= 8) %}
+{% set addressed = awaits and turns <= 3 * batch and not converts and not product.by_lines and x.vectors.are_whole %}
+{% macro depth_of(number) %}$split(({{ number }}) * {{ span }}, (warp_deep * 4 + lane % 4) * {{ width }}){% endmacro %}
+{% macro load_weights(number) %}
+            const int step = ({{ number }}) * {{ deep }} + warp_deep;
+            #pragma unroll
+            for (int j = 0; j < {{ slices }}; j++) b[s][j] = packed[({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + j) * 32];
+{%- endmacro %}
 {{ body }} {
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
     const uint warp_down = warp % {{ down }}, warp_across = warp / {{ down }} % {{ across }}, warp_deep = warp / {{ down * across }} % {{ deep }};
@@ -26,9 +34,32 @@
         $Row places[{{ 2 * blocks }}];
         #pragma unroll
         for (int i = 0; i < {{ 2 * blocks }}; i++) places[i] = $locate(min(m + 8 * i, row_end - 1));
+{% if awaits %}
+        // The first weights, and the addresses of the first rows, need not wait for the launches before.
+        uint4 b[{{ batch }}][{{ slices }}];
+  {% if addressed %}
+        ulong addresses[{{ batch }}][{{ 2 * blocks }}];
+  {% endif %}
+        #pragma unroll
+        for (int s = 0; s < {{ batch }}; s++) {
+{{ load_weights("s") }}
+  {% if addressed %}
+            #pragma unroll
+            for (int i = 0; i < {{ 2 * blocks }}; i++) {
+                const uint2 at = {{ depth_of("s") }};
+                bool inside;
+                const ulong address = (ulong)$address({{ arguments }}, group, places[i], at.x, at.y, &inside);
+                addresses[s][i] = inside ? address : 0;
+                PIN_ADDRESS(addresses[s][i]);
+            }
+  {% endif %}
+        }
+        {{ "if (top == row && c == column) " if chained }}await_earlier(turn);
+{% endif %}
 {% if deep == 1 %}
         if (top + (int)warp_down * {{ 16 * blocks }} >= row_end) {{ "continue" if chained else "return" }};
-{% else %}
+{% endif %}
+{% if early_operands %}
         // The warps that split a sum also share out its results.
         $Operands operands[{{ share }}];
         #pragma unroll
@@ -41,14 +72,20 @@
         #pragma unroll {{ 3 if turns <= 3 * batch else 1 }}
         for (int first = 0; first < {{ turns }}; first += {{ batch }}) {
             // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
-            uint4 a[{{ batch }}][{{ 2 * blocks }}], b[{{ batch }}][{{ slices }}];
+            uint4 a[{{ batch }}][{{ 2 * blocks }}]{{ "" if awaits else ", b[%d][%d]" % (batch, slices) }};
             #pragma unroll
             for (int s = 0; s < {{ batch }}; s++) {
-                const int step = (first + s) * {{ deep }} + warp_deep;
+                {{ "if (first > 0) " if awaits }}{
+{{ load_weights("first + s") | indent(8, true) }}
+                }
                 #pragma unroll
-                for (int j = 0; j < {{ slices }}; j++) b[s][j] = packed[({{ "min(step, %d)" % (steps - 1) if steps % (deep * batch) else "step" }} * {{ slices }} + j) * 32];
-                #pragma unroll
-                for (int i = 0; i < {{ 2 * blocks }}; i++) a[s][i] = $fragment({{ arguments }}, group, places[i], $split((first + s) * {{ span }}, (warp_deep * 4 + lane % 4) * {{ width }}));
+                for (int i = 0; i < {{ 2 * blocks }}; i++) {
+{% if addressed %}
+                    if (first == 0) a[s][i] = addresses[s][i] ? *(global const uint4 *)addresses[s][i] : (uint4)(0);
+                    else
+{% endif %}
+                    a[s][i] = $fragment({{ arguments }}, group, places[i], {{ depth_of("first + s") }});
+                }
             }
 {% if batch > 1 and not crowded %}
             loads_first();
@@ -77,8 +114,11 @@
             }
         }
 
-{% if deep == 1 %}
+{% if not early_operands %}
         $finish_all({{ arguments }}, sums, group, m, n, row_end);
+{% elif deep == 1 %}
+        #pragma unroll
+        for (int i = 0; i < {{ results }}; i++) $store({{ arguments }}, $apply($result(sums, i), operands[i]), group, m, n, row_end, i);
 {% else %}
         local {{ floats }} *shared = (local {{ floats }} *)scratch + get_local_id(0) % {{ threads // deep }};
         #pragma unroll

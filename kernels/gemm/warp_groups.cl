@@ -48,10 +48,11 @@ INLINE void $open_ring({{ parameters }}, local uchar *scratch, int column, int r
     for (int step = 0; step < requests; step++) $request({{ arguments }}, local_address(scratch), column, step);
 }
 
-// Waits for a step's weights. They lie in blocks of 8 columns by 16 bytes, `pieces` of them for the same columns.
+// A step's weights lie in blocks of 8 columns by 16 bytes, `pieces` of them for the same columns.
+INLINE uint2 $weights(uint base, uint step, uint pieces) { return describe_blocks($slot(base, step), 128, 128 * pieces); }
 INLINE uint2 $await_weights(uint base, uint step, uint pieces) {
     await_signal($signal(base, step), step / {{ ring.slots }} % 2);
-    return describe_blocks($slot(base, step), 128, 128 * pieces);
+    return $weights(base, step, pieces);
 }
 
 // The last warp to be done with a step fills its slot again, so that none waits for another.

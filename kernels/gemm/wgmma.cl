@@ -13,13 +13,17 @@
 {{ instruction("$wgmma", slices, type, staged) }}
 {{ weight_ring(ring, parameters, arguments, threads, "(global const uchar *)weights + ((size_t)column * %d + step) * %d" % (steps, ring.slot_bytes), ring.slot_bytes) }}
 {% if staged %}
-// Starts copying one of a work-item's pieces of a step.
+// Where one of a work-item's pieces of a step is staged.
+INLINE uint $piece(uint step, int i) {
+    const uint id = get_local_id(0);
+    return step % {{ stages }} * {{ stage }} + (id / 8 + i * {{ threads // 8 }}) * 128 + (id ^ id / 8) % 8 * 16;
+}
+
 INLINE void $copy_row({{ parameters }}, uint rows, int group, const $Row *places, uint step, int i) {
-    const uint id = get_local_id(0), to = rows + step % {{ stages }} * {{ stage }} + (id / 8 + i * {{ threads // 8 }}) * 128 + (id ^ id / 8) % 8 * 16;
-    const uint2 at = $split(step * {{ span }}, id % 8 * {{ width }});
+    const uint2 at = $split(step * {{ span }}, get_local_id(0) % 8 * {{ width }});
     bool inside;
     global const void *from = $address({{ arguments }}, group, places[i], at.x, at.y, &inside);
-    copy_async(step < {{ steps }}, to, from, inside ? 16 : 0);
+    copy_async(step < {{ steps }}, rows + $piece(step, i), from, inside ? 16 : 0);
 }
 {% endif %}
 
@@ -27,6 +31,11 @@ INLINE void $copy_row({{ parameters }}, uint rows, int group, const $Row *places
         #pragma unroll
         for (int i = 0; i < {{ 2 * blocks * halves }}; i++)
             next[i] = $fragment({{ arguments }}, group, places[i % {{ 2 * blocks }}], $split((({{ step }}) * {{ halves }} + i / {{ 2 * blocks }}) * {{ span }}, lane % 4 * {{ width }}));
+{%- endmacro %}
+{% macro fetch_gates(step) %}
+        #pragma unroll
+        for (int i = 0; i < {{ 4 * blocks }}; i++)
+            gates[i] = {{ gate.read("group", "places[i].number", "min((int)((%s) * 64 + id %% 8 * 8), %d)" % (step, product.run - 8)) }};
 {%- endmacro %}
 {{ body }} {
     const uint id = get_local_id(0), lane = id % 32, rows = local_address(scratch), base = rows + {{ stages * stage }};
@@ -47,6 +56,10 @@ INLINE void $copy_row({{ parameters }}, uint rows, int group, const $Row *places
         $copy_row({{ arguments }}, rows, group, places, i / {{ 4 * blocks }}, i % {{ 4 * blocks }});
         if ((i + 1) % {{ 4 * blocks }} == 0) close_copies();
     }
+  {% if gate %}
+    ushort8 gates[{{ 4 * blocks }}];
+{{ fetch_gates(0) }}
+  {% endif %}
 {% else %}
     $Row places[{{ 2 * blocks }}];
     #pragma unroll
@@ -65,7 +78,17 @@ INLINE void $copy_row({{ parameters }}, uint rows, int group, const $Row *places
     for (uint step = 0; step < {{ steps }}; step++) {
 {% if staged %}
         AWAIT_COPIES({{ ahead - 1 }});
+  {% if gate %}
+        #pragma unroll
+        for (int i = 0; i < {{ 4 * blocks }}; i++) {
+            local uint4 *piece = (local uint4 *)(scratch + $piece(step, i));
+            *piece = as_uint4(times_{{ type }}_8(as_ushort8(*piece), gates[i]));
+        }
+  {% endif %}
         show_writes();
+  {% if gate and steps > 1 %}
+{{ fetch_gates("step + 1") }}
+  {% endif %}
         barrier(CLK_LOCAL_MEM_FENCE);
   {% if steps > stages %}
         if (id == 0 && step + {{ ahead }} < {{ steps }}) $request({{ arguments }}, base, column, step + {{ ahead }});

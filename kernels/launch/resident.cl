@@ -1,11 +1,10 @@
 {# Many launches as one kernel. The tiles of all of them are numbered in order, and a work-group draws the next number,
-   waits until the tiles of earlier launches are done, and computes its own. It only ever waits for tiles that some
-   running work-group has drawn, so it cannot deadlock, however few work-groups the device runs at once.
+   waits until the tiles of earlier launches are done, and computes its own. The lowest tile that is not done is always
+   the turn of a running work-group, so it cannot deadlock, however few work-groups the device runs at once.
 
-   A record of the table describes a launch: its tiles, its body, its grid, the constants that the next launch will
-   read, then a buffer and an offset for each tensor. #}
-enum { FIRST, END, BODY_NUMBER, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, ACROSS, NEXT_BUFFER, NEXT_OFFSET, NEXT_LINES, TENSORS };
-enum { DRAWN = 0, DONE = 32 };  // counters, in cache lines of their own
+   A record of the table describes a launch: its tiles, its body, the constants that the next launch will read, then a
+   buffer and an offset for each tensor. #}
+{% from "launch/region.cl" import region %}
 {% if target.is_cpu %}
 
 // On a busy machine, the thread that is waited for may need this one's core.
@@ -37,60 +36,51 @@ kernel void resident(
     for (int i = id; i < {{ table_length }}; i += {{ target.group }}) table[i] = records[i];
     if (id == 0) {
         {% for number in range(buffers) %}buffers[{{ number }}] = buffer{{ number }}; {% endfor +%}
-        drawn = atomic_inc(counters + DRAWN);
+        drawn = draw(counters + DRAWN);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     local const ulong *record = table + first_launch * {{ record_length }};
 {% endif %}
     const uint first = record[FIRST], end = table[(end_launch - 1) * {{ record_length }} + END];
-    for (;;) {
-        const uint ticket = first + {{ "atomic_inc(counters + DRAWN)" if target.is_cpu else "drawn" }};
-        if (ticket >= end) {
-            // The last to leave resets the counters for the next run.
-            if (ticket == end + get_num_groups(0) - 1{{ " && id == 0" if not target.is_cpu }}) {
-                atomic_xchg(counters + DRAWN, 0);
-                atomic_sub(counters + DONE, end - first);
-            }
-            return;
-        }
+    for (uint ticket; (ticket = first + {{ "atomic_inc(counters + DRAWN)" if target.is_cpu else "drawn" }}) < end;) {
         while (ticket >= (uint)record[END]) record += {{ record_length }};
         const uint tile = ticket - record[FIRST], awaited = record[FIRST] - first;
-        const int row = tile / (uint)record[ACROSS] * record[TILE_ROWS], column = tile % (uint)record[ACROSS] * record[TILE_COLUMNS];
-        const int row_end = min(row + (int)record[TILE_ROWS], (int)record[ROWS]);
-        const int column_end = min(column + (int)record[TILE_COLUMNS], (int)record[COLUMNS]);
 {% if target.is_cpu %}
         for (uint spins = 1; counters[DONE] < awaited; spins++) wait_a_little(spins);
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 {% else %}
-        if (id == 0) {
-            while (published(counters + DONE) < awaited) {}
-        } else if (id >= 32) {
-            const uint sharers = (record[END] - record[FIRST]) * {{ target.group - 32 }};
-            for (uint line = tile * {{ target.group - 32 }} + id - 32; line < (uint)record[NEXT_LINES]; line += sharers)
-                prefetch_line(buffers[record[NEXT_BUFFER]] + record[NEXT_OFFSET] + line * 128);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        Turn turn = {counters, record, buffers, tile, awaited, 0};
 {% endif %}
 
         switch ((int)record[BODY_NUMBER]) {
 {% for body in bodies %}
-        case {{ loop.index0 }}:
-            {{ body.name }}(
+        case {{ loop.index0 }}: {
+            {{ region(body, *body.extent) | indent(12) }}
   {% for argument in body.arguments %}
-                ({{ argument.type }})(buffers[record[TENSORS + {{ 2 * loop.index0 }}]] + record[TENSORS + {{ 2 * loop.index0 + 1 }}]),
+            {{ argument.type }}tensor{{ loop.index0 }} = ({{ argument.type }})(buffers[record[TENSORS + {{ 2 * loop.index0 }}]] + record[TENSORS + {{ 2 * loop.index0 + 1 }}]);
   {% endfor %}
-                (local uchar *)scratch, row, row_end, column, column_end);
+  {% if not target.is_cpu and not body.awaits %}
+            await_earlier(&turn);
+  {% endif %}
+            {{ body.name }}({% for argument in body.arguments %}tensor{{ loop.index0 }}, {% endfor %}(local uchar *)scratch, row, row_end, column, column_end{{ ", &turn" if not target.is_cpu }});
             break;
+        }
 {% endfor %}
         }
 
 {% if target.is_cpu %}
         atomic_inc(counters + DONE);
 {% else %}
+        if (id == 0) drawn = awaited ? turn.next_ticket : draw(counters + DRAWN);
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         if (id == 0) publish(counters + DONE);
-        if (id == 32) drawn = atomic_inc(counters + DRAWN);
-        barrier(CLK_LOCAL_MEM_FENCE);
 {% endif %}
+    }
+
+    // The last to leave resets the counters for the next run.
+    if ({{ "id == 0 && " if not target.is_cpu }}{{ "atomic_inc" if target.is_cpu else "draw" }}(counters + LEFT) == get_num_groups(0) - 1) {
+        atomic_xchg(counters + DRAWN, 0);
+        atomic_xchg(counters + LEFT, 0);
+        atomic_sub(counters + DONE, end - first);
     }
 }

@@ -83,13 +83,13 @@ class Pipeline:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Every output, by name. Device arrays give device arrays, without waiting."""
         engine = self.engine
-        if self._fit_exactly(inputs):
+        if self._fit_exactly(inputs, DeviceArray):
+            return engine.executable.enqueue(inputs)
+        if self._fit_exactly(inputs, np.ndarray):
             results = engine.run(inputs)
             if self._can_overflow:
                 self._refuse_overflow(inputs, results)
             return results
-        if self._fit_on_device(inputs):
-            return engine.executable.enqueue(inputs)
         require_names(self.inputs, inputs)
         if not any(map(is_on_device, inputs.values())):
             return self.run_prepared({port.name: host_array(port, inputs[port.name]) for port in self.inputs})
@@ -156,23 +156,15 @@ class Pipeline:
     def has_independent_rows(self) -> bool:
         return self.blueprint.has_independent_rows(self.batch)
 
-    def _fit_exactly(self, inputs: Mapping[str, Any]) -> bool:
+    def _fit_exactly(self, inputs: Mapping[str, Any], kind: type) -> bool:
+        """The general checks take a good part of a small network's time."""
         if type(inputs) is not dict or len(inputs) != len(self.inputs):
             return False
         for port in self.inputs:
-            x = inputs.get(port.name)
-            if not (type(x) is np.ndarray and x.shape == port.shape and x.dtype is FLOAT32 and x.flags.carray):
+            x: Any = inputs.get(port.name)
+            if not (type(x) is kind and x.shape == port.shape and x.dtype is FLOAT32):
                 return False
-        return True
-
-    def _fit_on_device(self, inputs: Mapping[str, Any]) -> bool:
-        """The general checks take a good part of a small network's time on a GPU."""
-        if type(inputs) is not dict or len(inputs) != len(self.inputs):
-            return False
-        for port in self.inputs:
-            x = inputs.get(port.name)
-            fits = type(x) is DeviceArray and x.shape == port.shape and x.dtype is FLOAT32
-            if not (fits and x.queue is self.queue and not x.offset and x.flags.c_contiguous):  # type: ignore[union-attr]
+            if not (x.flags.carray if kind is np.ndarray else x.queue is self.queue and _is_whole(x)):
                 return False
         return True
 
@@ -203,6 +195,10 @@ class Pipeline:
                     "`pipeline compare MODEL INPUT --dtype f16` names the first layer that does; "
                     "give that layer `dtype: f32`, or use bf16."
                 )
+
+
+def _is_whole(array: DeviceArray) -> bool:
+    return not array.offset and array.flags.c_contiguous
 
 
 def _finite(array: Array, by_row: bool) -> Any:

@@ -1,9 +1,11 @@
-"""Which neighbouring nodes run as one kernel: as strips of images (`strips.py`), or as a pair of products (`pairs.py`)."""
+"""Which neighbouring nodes run as one kernel. `strips.py`, `pairs.py` and `stems.py` each know one way."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pipeline.compiler import pairs, strips
+from pipeline.compiler import pairs, stems, strips
+from pipeline.compiler.costs import cycles_apart
+from pipeline.compiler.cuts import leaves_means
 from pipeline.graph.graph import Graph, Node
 from pipeline.operators.operator import Choice, Chooser
 from pipeline.operators.target import Target
@@ -52,7 +54,7 @@ def find_chains(graph: Graph, target: Target, chooser: Chooser) -> Iterator[Chai
             run = nodes[start : start + option.length]
             if (choice := chooser.choose(option.config_id, candidates, Chain(run).layers)) != APART:
                 found = Chain(run, choice, option.config_id)
-                if choice.method == "chain" and strips.leaves_means(graph, run[-1], target):
+                if choice.method == "chain" and leaves_means(graph, run[-1], target):
                     with_means.add(run[-1].name)
                 break
         yield found
@@ -65,10 +67,13 @@ def _options(
     """The chains that could start at a node, the longest first."""
     for length in range(min(_LONGEST, len(graph.nodes) - start), 0, -1):
         run = graph.nodes[start : start + length]
-        if ways := [way for way in (pairs, strips) if way.can_join(graph, run, target)]:
+        if ways := [way for way in (pairs, stems, strips) if way.can_join(graph, run, target)]:
             if (name := _config_id(graph, run)) not in known:
-                weighed = sorted((way.weigh(graph, run, target) for way in ways), key=lambda pair: -pair[1])
-                known[name] = [choice for choices, _ in weighed for choice in choices], weighed[0][1]
+                timed = sorted(
+                    (each for way in ways for each in way.weigh(graph, run, target)), key=lambda each: each[0]
+                )
+                saved = cycles_apart(graph, run, target) - timed[0][0] if timed else 0.0
+                known[name] = [choice for _, choice in timed], saved
             if known[name][0]:
                 yield _Option(length, name, *known[name])
 

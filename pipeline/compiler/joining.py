@@ -11,7 +11,7 @@ from pipeline.operators.body import Body
 from pipeline.operators.chain import Stage, chain, image_link, pixel_stride
 from pipeline.operators.convolution import convolution_product
 from pipeline.operators.families import configure
-from pipeline.operators.gemm import pair
+from pipeline.operators.gemm import interleaving, pair, stem
 from pipeline.operators.matrices import dense_product
 from pipeline.operators.operator import Chooser, Draft, Operator
 from pipeline.operators.target import Target
@@ -26,7 +26,9 @@ def join_strips(
     if cut.crowd and not cut.interleaves:
         name = cut.nodes[0].inputs[0]
         link = image_link(target, name, source.shape, dtype, source.lines, source.slab)
-        body = links.fill(target, [links.pixels(operands[name])], links.pixels(link), source.slab)
+        body = links.fill(
+            target, [links.pixels(operands[name])], links.pixels(link), source.pixels, cut.registers, source.slab
+        )
         stages.append(
             Stage(
                 body,
@@ -82,7 +84,7 @@ def join_pair(
     operators = [configure(Draft(n, operands, link, target, chooser, tall, sizes.rows // tall or 1)) for n in norms]
     rows = replace(link, axes=(coalesce([(sizes.rows, 8)]), link.axes[axis]))
     sources = [products[0].matrix.merge([1], [2]), *([products[0].shortcut.x] if products[0].shortcut else [])]
-    feed = operators[0].launches[0] if norms else links.fill(target, sources, rows)
+    feed = operators[0].launches[0] if norms else links.fill(target, sources, rows, tall, 88)
     stages = [
         Stage(feed, sizes.rows, link, 8),
         Stage(pair.configure(drafts, products, rows, sizes, found.choice), sizes.rows),
@@ -94,10 +96,26 @@ def join_pair(
     return _joined(found, [*operators, *(draft.finish() for draft in drafts)], body, results[1])
 
 
+def join_stem(
+    found: Chain, operands: Mapping[str, Tensor], output: Tensor, target: Target, chooser: Chooser
+) -> Operator:
+    (conv, _), (strip, crowd) = found.nodes, found.choice.tile
+    target, unstored = replace(target, fixed_group=stem.THREADS), Tensor.new(conv.name, "scratch", conv.shape)
+    draft = Draft(conv, operands, unstored, target, chooser, 2 * strip + 1)
+    original, epilogue = convolution_product(draft)
+    product = interleaving.interleaved(draft, original)
+    interleaving.fill(draft, original, product)
+    last = stem.configure(draft, product, epilogue, output)
+    assert draft.feed
+    body = chain(target, [draft.feed, last], output.shape[0], strip, last.body.extent[1], crowd)
+    return _joined(found, [draft.finish()], body, output)
+
+
 def _joined(found: Chain, parts: Sequence[Operator], body: Body, output: Tensor) -> Operator:
     return replace(
         parts[-1],
-        kind=" → ".join(part.kind for part in parts),
+        kind=" → ".join(node.kind for node in found.nodes),
+        value=found.nodes[-1].name,
         layers=found.layers,
         config_id=found.config_id,
         choice=found.choice,

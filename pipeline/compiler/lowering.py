@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipeline.compiler.chains import APART, Chain, find_chains
 from pipeline.compiler.destinations import Destinations
-from pipeline.compiler.joining import join_pair, join_strips
+from pipeline.compiler.joining import join_pair, join_stem, join_strips
 from pipeline.compiler.layouts import Form, conversion, port_tensor, result_form
 from pipeline.compiler.memory import plan_memory
 from pipeline.compiler.pairs import sizes_of
@@ -74,6 +74,8 @@ class _Lowering:
         nodes, graph, target = found.nodes, self.graph, self.target
         if found.choice == APART:
             return configure(Draft(nodes[0], operands, output, target, self.chooser))
+        if found.choice.method == "stem":
+            return join_stem(found, operands, output, target, self.chooser)
         if found.choice.method == "pair":
             wide, form = nodes[-2], result_form(nodes[-2], None, target)
             middle = form.new(wide.name, wide.shape, "scratch")

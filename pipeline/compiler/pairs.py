@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+from pipeline.compiler.costs import launched, step_cycles
 from pipeline.graph.graph import Graph, Node, obstacle
 from pipeline.layers.window import Window
 from pipeline.operators.gemm.pair import Sizes
@@ -50,12 +51,12 @@ def sizes_of(graph: Graph, nodes: Sequence[Node]) -> Sizes:
     return Sizes(math.prod(first.shape) // middle, depth, middle, second.shape[axis], residuals)
 
 
-def weigh(graph: Graph, nodes: Sequence[Node], target: Target) -> tuple[list[Choice], float]:
-    """The ways to run them, and the cycles that the best one saves."""
-    sizes = sizes_of(graph, nodes)
-    if not (choices := sizes.choices(target)):
-        return [], -math.inf
-    multiplying = sizes.rows * sizes.middle * (sizes.depth + sizes.columns) / 1400
-    moving = sizes.rows * 2 * (2 * sizes.middle + 2 * sizes.depth * (len(nodes) - 2)) / 30
-    apart = (multiplying + moving) / target.units + 7000 * (len(nodes) - 1)
-    return choices[:6], apart - sizes.cycles(target, choices[0])
+def weigh(graph: Graph, nodes: Sequence[Node], target: Target) -> list[tuple[float, Choice]]:
+    """The best ways to run them, with the cycles of each."""
+    sizes, kept = sizes_of(graph, nodes), graph.readers[nodes[-2].name] > 1
+    moved = 2 * sizes.rows * (sizes.depth + sizes.columns + sizes.middle * (sizes.residuals + kept))
+    each_result = step_cycles(nodes[-2])
+    timed = [
+        (launched(sizes.cycles(target, choice, each_result), moved, target), choice) for choice in sizes.choices(target)
+    ]
+    return sorted(timed, key=lambda each: each[0])[:6]

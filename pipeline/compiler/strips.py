@@ -1,10 +1,10 @@
 """Chains that run strip by strip, with the tensors between their nodes in local memory."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise, product
 
-from pipeline.compiler.cuts import Cut, cycles_apart, role
+from pipeline.compiler.costs import cycles_of
+from pipeline.compiler.cuts import Cut, leaves_means, role
 from pipeline.graph.graph import Graph, Node, obstacle
 from pipeline.operators import banded
 from pipeline.operators.gemm.interleaving import can_interleave
@@ -58,17 +58,12 @@ def _works_by_lines(node: Node) -> bool:
     return node.kind in kinds and node.params.get("method", "auto") == "auto"
 
 
-def leaves_means(graph: Graph, last: Node, target: Target) -> bool:
-    """Whether a chain that ends in this node also leaves the mean of each strip, for a global pool to finish."""
-    return last.name in graph.pooled and target.pairs_up(last.options.dtype) and last.shape[1] % 8 == 0
-
-
 def cut_of(graph: Graph, nodes: Sequence[Node], target: Target, tile: tuple[int, ...]) -> Cut:
     return Cut(nodes, graph.shapes[nodes[0].inputs[0]], target, leaves_means(graph, nodes[-1], target), *tile)
 
 
-def weigh(graph: Graph, nodes: Sequence[Node], target: Target) -> tuple[list[Choice], float]:
-    """The best ways to cut them, and the cycles that the first saves."""
+def weigh(graph: Graph, nodes: Sequence[Node], target: Target) -> list[tuple[float, Choice]]:
+    """The best ways to cut them, with the cycles of each."""
     _, channels, height, _ = nodes[-1].shape
     sources = [graph.shapes[node.inputs[0]] for node in nodes]
     heights = sorted({divide_up(height, count) for count in range(1, min(height, 256) + 1)} | {1})
@@ -80,10 +75,13 @@ def weigh(graph: Graph, nodes: Sequence[Node], target: Target) -> tuple[list[Cho
     slabs = [0, *(slab for slab in sizes if slab < channels and not whole)]
     crowds = ((1,) if "resident" in target.features else (2, 3)) if _can_stage(nodes[0], sources[0][1], target) else ()
     cuts = [cut_of(graph, nodes, target, tile) for tile in product(heights, slabs, crowds + (0,) * (len(nodes) > 1))]
-    cuts = sorted((cut for cut in cuts if cut.fits), key=lambda cut: cut.cycles)
-    kept = {id(cut) for crowd in (0, *crowds) for cut in [each for each in cuts if each.crowd == crowd][:6]}
-    choices = [Choice("chain", "", (c.strip, c.slab, c.crowd), target.group) for c in cuts if id(c) in kept]
-    return choices, cycles_apart(cuts[0]) - cuts[0].cycles if cuts else -math.inf
+    timed = sorted(((cycles_of(cut), cut) for cut in cuts if cut.fits), key=lambda each: each[0])
+    best = (
+        each
+        for crowd in (0, *crowds)
+        for each in [each for each in timed if each[1].crowd == crowd][: 4 if crowds else 6]
+    )
+    return [(cycles, Choice("chain", "", (cut.strip, cut.slab, cut.crowd), target.group)) for cycles, cut in best]
 
 
 def _can_stage(node: Node, channels: int, target: Target) -> bool:

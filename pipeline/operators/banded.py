@@ -1,8 +1,10 @@
 """Depthwise convolution on tensor cores, within a chain: see `kernels/banded.cl`. A choice's `tile` is a warp's lines."""
 
+import math
+
 from pipeline.layers.window import Window
 from pipeline.operators.body import BodyWriter
-from pipeline.operators.epilogue import Epilogue
+from pipeline.operators.epilogue import epilogue_of
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, divide_up
 from pipeline.operators.weights import pack
@@ -10,6 +12,11 @@ from pipeline.operators.weights import pack
 
 def suits(window: Window) -> bool:
     return window.dilation == (1, 1) and max(window.kernel) <= 9 and max(window.stride) <= 2
+
+
+def pays(window: Window, lines: int, across: int, channels: int) -> bool:
+    """A small strip leaves most of an instruction's segments empty, and a stride makes its loads meet in banks."""
+    return suits(window) and lines * across * channels >= 4096 and window.taps > 3 * math.prod(window.stride)
 
 
 def _passes(window: Window) -> int:
@@ -44,7 +51,7 @@ def choices(draft: Draft, window: Window) -> list[Choice]:
     return [Choice("banded", "", (tall,), 256) for tall in sorted(talls, key=lambda tall: cycles(window, *sizes, tall))]
 
 
-def configure(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue, choice: Choice) -> None:
+def configure(draft: Draft, window: Window, weight: Tensor, bias: Tensor | None, choice: Choice) -> None:
     x, (images, channels, lines, _) = draft.inputs[0], draft.output.shape
     packed = Tensor.new("weights", "constant", (channels // 8, 8, window.taps), x.dtype, (0, 2, 1))
     pack(draft, weight.reshape(1, channels, 1, window.taps), packed.merge([], [0, 1], [2]), window.taps)
@@ -52,7 +59,8 @@ def configure(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue, 
     values = {
         "x": writer.bind("source", x, 1, 8),
         "weights": writer.bind("weights", packed.merge([0, 1], [2]), 0, 8),
-        "epilogue": epilogue.bind(writer, 1, 8),
+        "bias": bias and writer.bind("bias", bias, 0, 8),
+        "epilogue": epilogue_of(draft).bind(writer, 1, 8),
         "window": window,
         "tall": choice.tile[0],
         "passes": _passes(window),

@@ -30,6 +30,7 @@ class Body:
     generic: bool = False  # its source holds no sizes, so one kernel serves every extent
     in_place: tuple[tuple[Tensor, Tensor], ...] = ()  # (input, output) pairs that may share their storage
     channels: int = 0  # in one of its columns, if a chain may hand it only some of them
+    awaits: bool = False  # in a resident kernel, it waits for the launches before it itself: see `launch/waiting.cl`
     groups_per_unit: int = 1  # how many work-groups should fit on one unit at once
 
     @property
@@ -57,6 +58,7 @@ class BodyWriter:
     ) -> Body:
         arguments, threads = tuple(self._arguments.values()), threads or self.target.group
         parameters = ", ".join(argument.type + argument.name for argument in arguments)
+        turn = ", Turn *turn" * self.target.has_resident_groups
         text = render(
             template,
             target=self.target,
@@ -64,7 +66,7 @@ class BodyWriter:
             threads=threads,
             parameters=parameters,
             arguments=", ".join(self._arguments),
-            body=f"BODY void $body({parameters},\n    local uchar *scratch, {_REGION})",
+            body=f"BODY void $body({parameters},\n    local uchar *scratch, {_REGION}{turn})",
             **values,
         )
         text = "".join(accessor.definitions() for accessor in self._accessors) + text

@@ -7,7 +7,7 @@ from pipeline.layers.kind import Shape
 from pipeline.layers.window import Window
 from pipeline.operators.body import Body, BodyWriter
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor, coalesce, round_up
+from pipeline.operators.tensor import ITEM_BYTES, Storage, Tensor, coalesce, divide_up, round_up
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,7 @@ def image_link(target: Target, name: str, shape: Shape, dtype: str, lines: int, 
 
 
 def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1, crowd: int = 2) -> Body:
-    """The result's rows are the last stage's lines, and its columns the slabs of each image.
-
-    `crowd` work-groups are to share a GPU's multiprocessor.
-    """
+    """`crowd` work-groups are to share a GPU's multiprocessor."""
     writer = BodyWriter(target)
     places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
     used = 0
@@ -72,13 +69,15 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slab
                 pointers.append(f"{argument.name}_{number}")
                 writer.bind(pointers[-1], argument.tensor, writes=argument.writes)
         calls.append((stage, pointers, stage.body.extent[0] // (images * stage.lines)))
-    parts = tuple(stage.body for stage in stages)
+    parts, strips = tuple(stage.body for stage in stages), divide_up(stages[-1].lines, strip)
+    reads_only_padding = any(each.window and max(each.window.pad) >= each.window.span(0) for each in stages)
     return writer.write(
         "chain.cl",
-        (stages[-1].lines, images * slabs),
-        (strip, 1),
-        {"calls": calls, "used": used, "slabs": slabs},
+        (images * strips, slabs),
+        (1, 1),
+        {"calls": calls, "used": used, "strip": strip, "strips": strips},
         local_bytes=used + max(part.local_bytes for part in parts),
         parts=parts,
+        awaits=parts[0].awaits and not reads_only_padding,
         groups_per_unit=crowd,
     )

@@ -12,16 +12,17 @@ def pixels(image: Tensor) -> Tensor:
     return image.merge([0, 2, 3], [1])
 
 
-def fill(target: Target, sources: Sequence[Tensor], link: Tensor, slab: int = 0) -> Body:
-    """The matrices come to lie side by side in the link."""
+def fill(target: Target, sources: Sequence[Tensor], link: Tensor, held: int, registers: int, slab: int = 0) -> Body:
+    """The matrices come to lie side by side in the link, `held` rows at a time."""
     writer, (rows, channels) = BodyWriter(target), link.shape
     accessors = [writer.bind(f"source{number}", source, 1, 8) for number, source in enumerate(sources)]
     firsts = accumulate((source.shape[1] for source in sources), initial=0)
     values = {
         "sources": list(zip(accessors, firsts, strict=False)),
         "link": writer.bind("link", link, 1, 8, writes=True),
+        "most": min(16, (registers - 24) // 4),
     }
-    return writer.write("link/fill.cl", (rows, channels // 8), (1, (slab or channels) // 8), values, channels=8)
+    return writer.write("link/fill.cl", (rows, channels // 8), (held, (slab or channels) // 8), values, channels=8)
 
 
 def drain(target: Target, link: Tensor, output: Tensor, strip: int, slab: int, means: Tensor | None) -> Body:

@@ -21,6 +21,7 @@ def dense_product(draft: Draft) -> Product:
         return tensor.merge([], [each for each in range(len(x.shape)) if each != axis], [axis])
 
     epilogue = biased(draft, fold(draft, weight.merge([1], [2])), axis).view(rows)
+    draft.flops = 2 * draft.output.size * x.shape[axis]
     return Product.of_matrices(rows(x), weight, epilogue, node.options.dtype)
 
 
@@ -33,9 +34,9 @@ def configure_matmul(draft: Draft) -> None:
 
     left, right = map(matrices, draft.inputs)
     epilogue = epilogue_of(draft).view(matrices)
+    draft.flops = 2 * draft.output.size * left.shape[2]
     _multiply(draft, Product.of_matrices(left, right.permute(0, 2, 1), epilogue, draft.node.options.dtype))
 
 
 def _multiply(draft: Draft, product: Product) -> None:
-    draft.flops = 2 * draft.output.size * product.depth
     multiply(draft, product, draft.choose(core_choices(draft, product, "gemm")))

@@ -18,7 +18,7 @@ def single_kernels(bodies: Sequence[Body], target: Target) -> str:
         render("launch/single.cl", body=body, name=name, target=target, alignment=_alignment(target))
         for name, body in distinct.items()
     ]
-    return _program(bodies, kernels, target)
+    return _program(bodies, kernels, target, resident=False)
 
 
 def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...], target: Target) -> str:
@@ -32,7 +32,7 @@ def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...]
         local_bytes=max(body.local_bytes for body in bodies),
         target=target,
     )
-    return _program(bodies, [kernel], target)
+    return _program(bodies, [kernel], target, resident=True)
 
 
 def _alignment(target: Target) -> int:
@@ -43,6 +43,7 @@ def _with_parts(body: Body) -> list[Body]:
     return [*(each for part in body.parts for each in _with_parts(part)), body]
 
 
-def _program(bodies: Iterable[Body], kernels: list[str], target: Target) -> str:
+def _program(bodies: Iterable[Body], kernels: list[str], target: Target, resident: bool) -> str:
     sources = {part.name: part.source for body in bodies for part in _with_parts(body)}.values()
-    return "\n".join([library(sources, target), *sources, *kernels])
+    waiting = render("launch/waiting.cl", resident=resident, target=target)
+    return "\n".join([library(sources, target), waiting, *sources, *kernels])

@@ -37,6 +37,11 @@ class Target:
         """The usual work-group size: a power of two, unless it is fixed."""
         return 1 if self.is_cpu else self.fixed_group or min(256, 1 << self.max_group.bit_length() - 1)
 
+    @property
+    def has_resident_groups(self) -> bool:
+        """Whether it is a GPU that runs everything from one kernel, where nothing hides a wait for memory."""
+        return not self.is_cpu and "resident" in self.features
+
     def pairs_up(self, dtype: str) -> bool:
         """Whether the device has NVIDIA's instructions for pairs and matrices of this type."""
         return "ptx" in self.features and dtype in ("f16", "bf16")

@@ -21,18 +21,17 @@ def configure_depthwise(draft: Draft) -> None:
     node, channels = draft.node, draft.output.shape[1]
     window = node.params["window"]
     weight = stored(node, "weight", (channels, window.taps), "staging")
-    epilogue = biased(draft, fold(draft, weight))
+    bias = fold(draft, weight)
     draft.flops = 2 * draft.output.size * window.taps
     plain, on_tensor_cores = _choices(draft, window, draft.output, "depthwise"), banded.choices(draft, window)
-    # A strip of a line or two leaves most of an instruction's segments empty.
-    fills = draft.strip * draft.output.shape[-1] * (draft.slab or channels) >= 4096
-    choice = draft.choose([*on_tensor_cores, *plain] if fills else [*plain, *on_tensor_cores])
+    pays = banded.pays(window, draft.strip, draft.output.shape[-1], draft.slab or channels)
+    choice = draft.choose([*on_tensor_cores, *plain] if pays else [*plain, *on_tensor_cores])
     if choice.method == "banded":
-        banded.configure(draft, window, weight, epilogue, choice)
+        banded.configure(draft, window, weight, bias, choice)
         return
     packed = Tensor.new("weights", "constant", (1, round_up(channels, 16), window.taps), order=(0, 2, 1))
     pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
-    _slide(draft, draft.inputs[0], window, epilogue, choice, packed.merge([1], [2]))
+    _slide(draft, draft.inputs[0], window, biased(draft, bias), choice, packed.merge([1], [2]))
 
 
 def configure_pool(draft: Draft) -> None:

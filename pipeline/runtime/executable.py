@@ -68,12 +68,15 @@ class Executable:
         """Inputs are contiguous and start their buffers. Returns without waiting."""
         with self._lock:
             self._require_open()
-            with self.device.naming_failures():
+            try:
                 slots: list[Any] = [inputs[name].base_data for name in self._inputs]
                 results = [self._pool(tensor.storage.size) for tensor in self.program.outputs.values()]
                 self.buffers.slots[: self.buffers.ports] = slots + results
                 event = self._launcher.enqueue(self.queue)[-1]
                 self.queue.flush()
+            except cl.Error:  # entering this beforehand would delay the launch
+                with self.device.naming_failures():
+                    raise
             return {
                 name: cl.array.Array(self.queue, shape, np.float32, data=data, events=[event])
                 for (name, shape), data in zip(self._outputs.items(), results, strict=True)

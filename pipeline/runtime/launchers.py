@@ -14,7 +14,6 @@ from pipeline.operators.tensor import divide_up
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 
-_RECORD_HEAD = 11  # numbers before the tensors
 _MOST_PREFETCHED = 2**16  # lines of 128 bytes
 
 
@@ -28,7 +27,7 @@ class Separate:
         self._buffers = buffers
         self._launches: list[tuple[cl.Kernel, tuple[int], tuple[int]]] = []
         self._ports: list[tuple[cl.Kernel, int, int]] = []
-        for body in bodies:
+        for turn, body in enumerate(bodies):
             kernel = cl.Kernel(program, kernel_name(body))
             for number, argument in enumerate(body.arguments):
                 slot, offset = buffers.locate(argument.tensor)
@@ -37,8 +36,9 @@ class Separate:
                     self._ports.append((kernel, 2 * number, slot))
                 else:
                     kernel.set_arg(2 * number, buffers.slots[slot])
-            for number, size in enumerate(body.extent if body.generic else (), 2 * len(body.arguments)):
-                kernel.set_arg(number, np.int32(size))
+            # Every second launch runs backwards, and so starts on what the one before left in the cache.
+            for number, value in enumerate((turn % 2, *body.extent * body.generic), 2 * len(body.arguments)):
+                kernel.set_arg(number, np.int32(value))
             self._launches.append((kernel, (body.tiles * body.threads,), (body.threads,)))
 
     def enqueue(self, queue: cl.CommandQueue, part: range | None = None) -> list[cl.Event]:
@@ -52,23 +52,15 @@ class Resident:
     """See `kernels/launch/resident.cl`."""
 
     def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        distinct = {body.name: body for body in bodies}
-        numbers = {name: number for number, name in enumerate(distinct)}
-        records, first = [], 0
-        for body, following in zip(bodies, [*bodies[1:], bodies[0]], strict=True):
-            grid = [*body.extent, *body.tile, divide_up(body.extent[1], body.tile[1])]
-            tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-            records.append(
-                [first, first + body.tiles, numbers[body.name], *grid, *_constants(following, buffers), *tensors]
-            )
-            first += body.tiles
+        distinct = {kernel_name(body): body for body in bodies}
+        records = _records(bodies, list(distinct), buffers)
         length = max(map(len, records))
         table = np.array([record + [0] * (length - len(record)) for record in records], np.uint64)
 
         source = resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target)
         self._kernel = cl.Kernel(build(buffers.device, source), "resident")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(64, np.uint32), table)]
+        self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(96, np.uint32), table)]
         for number, buffer in enumerate(self._own):
             self._kernel.set_arg(number, buffer)
         for slot in range(buffers.ports, len(buffers.slots)):
@@ -92,6 +84,17 @@ class Resident:
         return [cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)]
 
 
+def _records(bodies: Sequence[Body], names: list[str], buffers: Buffers) -> list[list[int]]:
+    numbers, records, first = {name: number for number, name in enumerate(names)}, [], 0
+    for body, following in zip(bodies, [*bodies[1:], bodies[0]], strict=True):
+        tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
+        records.append(
+            [first, first + body.tiles, numbers[kernel_name(body)], *_constants(following, buffers), *tensors]
+        )
+        first += body.tiles
+    return records
+
+
 def _constants(body: Body, buffers: Buffers) -> tuple[int, int, int]:
     """The slot, the offset and the number of cache lines of a stretch that holds a body's constants."""
     tensors = [argument.tensor for argument in body.arguments if argument.tensor.storage.role == "constant"]
@@ -103,7 +106,7 @@ def _constants(body: Body, buffers: Buffers) -> tuple[int, int, int]:
 
 def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
     resident = "resident" in target.features
-    if resident and not target.is_cpu:  # a GPU keeps the table in local memory too
-        table = 8 * len(bodies) * (_RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies))
+    if target.has_resident_groups:  # a GPU keeps the table in local memory too
+        table = 256 + 8 * len(bodies) * max(map(len, _records(bodies, list(map(kernel_name, bodies)), buffers)))
         resident = table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
     return (Resident if resident else Separate)(bodies, buffers, target)

@@ -19,6 +19,7 @@ from tests.nvidia.assembling import BUILT_INS, CLANG
 HOST = """
 #define get_local_id(axis) fresh_local_id()
 #define get_group_id(axis) current_group()
+#define get_num_groups(axis) group_count()
 #define barrier(flags) meet_all()
 #define sqrt(x) EACH(__builtin_sqrtf, x)
 #define log(x) EACH(__builtin_logf, x)
@@ -28,8 +29,9 @@ HOST = """
 #define AWAIT_PRODUCTS await_products
 #define PIN_FLOAT(x)
 #define PIN_WORD(x)
+#define PIN_ADDRESS(x)
 enum { f16, bf16, tf32 };
-uint fresh_local_id(void), current_group(void);
+uint fresh_local_id(void), current_group(void), group_count(void);
 void meet_all(void), await_copies(uint), await_products(uint);
 void start_product(float *, int, int, const uint *, ulong, ulong, int);
 local uint4 *local_start(void);
@@ -58,7 +60,7 @@ def for_the_host(source):
 def entry(body):
     """A function that takes the kernel's arguments as an array."""
     values = [f"(global uchar *)values[{number}], 0" for number in range(len(body.arguments))]
-    values += [f"values[{len(body.arguments) + axis}]" for axis in range(2 * body.generic)]
+    values += [f"values[{len(body.arguments) + axis}]" for axis in range(1 + 2 * body.generic)]
     return f"void enter_{kernel_name(body)}(const ulong *values) {{ {kernel_name(body)}({', '.join(values)}); }}\n"
 
 
@@ -98,7 +100,7 @@ class Emulated:
         for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
             places = [self._buffers.locate(argument.tensor) for argument in body.arguments]
             addresses = [self._buffers.slots[slot].hostbuf.ctypes.data + offset for slot, offset in places]
-            values = np.array([*addresses, *body.extent], np.uint64)
+            values = np.array([*addresses, body.tiles % 2, *body.extent], np.uint64)
             function = getattr(self._kernels, f"enter_{kernel_name(body)}")
             fault = _emulator().launch(function, values.ctypes, body.tiles, body.threads, body.local_bytes)
             assert not fault, f"{body.name}: {fault.decode()}"

@@ -35,7 +35,7 @@ static Warp warps[MOST_THREADS / 32];
 static Meeting everyone;
 static struct { uint flips; Copy pending; } signals[LOCAL_BYTES / 8];
 static jmp_buf host;
-static uint id, threads, running, group_id, local_bytes, idle;
+static uint id, threads, running, group_id, groups, local_bytes, idle;
 static void (*kernel)(const uint64_t *);
 static const uint64_t *arguments;
 static const char *fault;
@@ -72,8 +72,8 @@ static void live(void) {
 }
 
 // Returns what went wrong, or null.
-const char *launch(void (*function)(const uint64_t *), const uint64_t *values, uint groups, uint size, uint bytes) {
-    kernel = function, arguments = values, threads = size, local_bytes = bytes, fault = 0;
+const char *launch(void (*function)(const uint64_t *), const uint64_t *values, uint count, uint size, uint bytes) {
+    kernel = function, arguments = values, groups = count, threads = size, local_bytes = bytes, fault = 0;
     for (id = 0; id < threads; id++) {
         ucontext_t context;
         getcontext(&context);
@@ -95,6 +95,7 @@ const char *launch(void (*function)(const uint64_t *), const uint64_t *values, u
 
 uint fresh_local_id(void) { return id; }
 uint current_group(void) { return group_id; }
+uint group_count(void) { return groups; }
 void *local_start(void) { return local_memory; }
 void meet_all(void) { meet(&everyone, threads, pass_on); }
 
@@ -128,12 +129,14 @@ float quick_larger(float x, float y) { return x != x || x > y ? x : y; }
 float quick_smaller(float x, float y) { return x != x || x < y ? x : y; }
 float2 unpack_f16(uint pair) { return (float2){widen(F16, pair), widen(F16, pair >> 16)}; }
 
+static float times(float x, float y) { return x * y; }
 #define PAIRS(name, type) \
     uint pack_##name(float low, float high) { return narrow(type, low) | narrow(type, high) << 16; } \
     uint pack_relu_##name(float low, float high) { return pack_##name(quick_larger(low, 0), quick_larger(high, 0)); } \
     static uint both_##name(float (*pick)(float, float), uint a, uint b) { \
         return pack_##name(pick(widen(type, a), widen(type, b)), pick(widen(type, a >> 16), widen(type, b >> 16))); \
     } \
+    uint times_pair_##name(uint a, uint b) { return both_##name(times, a, b); } \
     uint smaller_pair_##name(uint a, uint b) { return both_##name(quick_smaller, a, b); } \
     uint larger_pair_##name(uint a, uint b) { return both_##name(quick_larger, a, b); }
 PAIRS(f16, F16)
@@ -145,14 +148,14 @@ static Warp *warp(void) { return warps + id / 32; }
 static uint next_slots(void) { return fibres[id].exchanges++ % 2; }
 static void meet_warp(void) { meet(&warp()->meeting, 32, pass_in_warp); }
 
-float warp_exchange(float x, int reach) {
+uint warp_take(uint x, uint lane) {
     uint4 *words = warp()->words[next_slots()];
-    words[id % 32].x = as_uint(x);
+    words[id % 32].x = x;
     meet_warp();
-    return as_float(words[id % 32 ^ reach].x);
+    return words[lane].x;
 }
+float warp_exchange(float x, int reach) { return as_float(warp_take(as_uint(x), id % 32 ^ reach)); }
 
-uint warp_uniform(uint x) { return x; }
 uint4 load_piece(uint address) { return *(uint4 *)at(address, 16); }
 
 uint4 load_matrices(uint row) {

@@ -33,13 +33,13 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     reading = parts * (4 * blocks + (0 if held else 2.5 * slices)) + 4 * stores
     instructions = parts * blocks * (slices + 2) + 10 * blocks * slices + 8 * stores + 20
     shared = tiles * across * max(1.6 * parts * blocks * slices, reading, instructions / 4)
-    waits = 0 if held else divide_up(parts, 8) * 250
+    waits = 0 if held else divide_up(parts, 8) * 700
     alone = divide_up(tiles, down) * (max(2 * instructions, 7 * parts * blocks * slices) + 60 + waits) + 450
     return panels * (shared + alone) / 2
 
 
 def candidates(draft: Draft, product: Product, method: str) -> Iterator[Choice]:
-    if product.x.storage.role != "scratch" or any(product.window.pad) or not product.has_whole_pieces():
+    if product.x.storage.role != "scratch" or any(product.window.pad) or product.gate or not product.has_whole_pieces():
         return
     for blocks, slices, across in combinations((1, 2, 4), (1, 2, 3, 4, 6, 8), (1, 2, 3, 4, 8)):
         if 4 * (blocks * slices + blocks + slices) + 30 <= draft.registers and draft.slab % (8 * slices * across) == 0:

@@ -88,6 +88,9 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     columns, order = (panels * across, slices // bundle, 4, bundle, 2), (0, 1, 6, 2, 4, 3, 5, 7)
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
+    awaits = (
+        draft.target.has_resident_groups and weights.storage.role == "constant" and product.x.storage.role != "scratch"
+    )
     writer = BodyWriter(draft.target)
     writer.bind("weights", weights)
     values = fragment_values(writer, product, blocks, slices, 8 * slices * across) | {
@@ -98,6 +101,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "batch": _batch(product, choice.tile, crowded),
         "panels": panels,
         "crowded": crowded,
+        "awaits": awaits,
         "chained": bool(draft.strip),
     }
     return writer.write(
@@ -106,6 +110,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         (16 * blocks * down, 1),
         values,
         local_bytes=_local_bytes(blocks, slices, deep),
+        awaits=awaits,
         channels=8 * slices * across,
         groups_per_unit=2 if crowded else 1,
     )

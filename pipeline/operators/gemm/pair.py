@@ -38,13 +38,13 @@ class Sizes:
         rows = self.depth // 8 * _plane(choice.group // 2) * 2
         return warp_groups.groups_per_unit(target, choice.group, registers, rows + self.ring(choice).bytes)
 
-    def cycles(self, target: Target, choice: Choice) -> float:
+    def cycles(self, target: Target, choice: Choice, each_result: float) -> float:
         tall, chunk = choice.group // 2, choice.tile[0]
         narrow = max(1, 0.5 + 32 / chunk)  # the first product then waits for local memory
         multiplying = tall * self.middle * (self.depth * narrow + self.wide) / 2048
         fetching = self.middle * (self.depth + self.wide) * 2 / 45
         warp_groups_at_once = self.groups_per_unit(target, choice) * choice.group // 128
-        waiting = (tall / 64 * self.middle * (4 + 300 / chunk) + tall * 80) / warp_groups_at_once
+        waiting = (tall / 64 * self.middle * (2 + each_result + 300 / chunk) + tall * 80) / warp_groups_at_once
         return divide_up(divide_up(self.rows, tall), target.units) * (max(multiplying, fetching) + waiting)
 
     def choices(self, target: Target) -> list[Choice]:
@@ -54,7 +54,7 @@ class Sizes:
                 options = [Choice("pair", "", (chunk, slots), threads) for slots in (8, 6, 5, 4, 3)]
                 crowds = [self.groups_per_unit(target, choice) for choice in options]
                 found += [options[crowds.index(max(crowds))]] if max(crowds) else []
-        return sorted(found, key=lambda choice: self.cycles(target, choice))
+        return found
 
 
 class _Results(NamedTuple):

@@ -1,6 +1,6 @@
 """Warp-group products that fetch each pixel once, not once for each cell of the window: see `kernels/gemm/patch.cl`.
 
-A choice's `tile` is a work-group's rows and columns, and the slots for its weights.
+A choice's `tile` is a tile's rows and columns, the slots for its weights, and the tiles that a work-group makes.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from pipeline.operators.gemm.warp_groups import Ring
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import divide_up
 
-KEPT = 10
+KEPT = 12
 
 
 def _pieces(product: Product) -> int:
@@ -32,33 +32,33 @@ def _chunks(product: Product) -> int:
     return (product.run + product.shortcut_depth) // (8 * _pieces(product))
 
 
-def _ring(product: Product, wide: int, slots: int) -> Ring:
+def _ring(product: Product, wide: int, slots: int, rounds: int = 1) -> Ring:
     pieces = _pieces(product)
-    return Ring((product.depth + product.shortcut_depth) // (8 * pieces), wide * 16 * pieces, slots)
+    return Ring(rounds * (product.depth + product.shortcut_depth) // (8 * pieces), wide * 16 * pieces, slots)
 
 
 def _local_bytes(product: Product, choice: Choice) -> int:
-    tall, wide, slots = choice.tile
-    patches = min(2, _chunks(product)) * _pixels(product, tall) * 16 * (_pieces(product) + 1)
-    return _ring(product, wide, slots).bytes + 128 + patches
+    tall, wide, slots, rounds = choice.tile
+    patches = min(2, rounds * _chunks(product)) * _pixels(product, tall) * 16 * (_pieces(product) + 1)
+    return _ring(product, wide, slots, rounds).bytes + 128 + patches
 
 
 def _groups_per_unit(draft: Draft, product: Product, choice: Choice) -> int:
-    tall, wide, _ = choice.tile
+    tall, wide, *_ = choice.tile
     blocks = tall // (choice.group // 2)
     sums = blocks * wide // 2
-    registers = sums + max(18 * blocks, warp_groups.operand_registers(product, sums)) + 28
+    registers = sums + max(34, warp_groups.operand_registers(product, sums)) + 28
     return warp_groups.groups_per_unit(draft.target, choice.group, registers, _local_bytes(product, choice))
 
 
 def cycles(draft: Draft, product: Product, choice: Choice) -> float:
-    tall, wide, slots = choice.tile
-    tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
-    ring, pieces = _ring(product, wide, slots), _pieces(product)
+    tall, wide, slots, rounds = choice.tile
+    tiles = divide_up(product.rows, tall * rounds) * product.groups * divide_up(product.columns, wide)
+    ring, pieces = _ring(product, wide, slots, rounds), _pieces(product)
     work = timing.Work(
-        products=ring.steps * tall * max(wide, 48 + wide / 2) * pieces / 256,  # narrow ones wait for local memory
-        bytes=ring.steps * ring.slot_bytes + _chunks(product) * _pixels(product, tall) * 16 * pieces,
-        results=tall * wide,
+        products=ring.steps * tall * max(wide, 64 + wide / 2) * pieces / 256,  # narrow ones wait for local memory
+        bytes=ring.steps * ring.slot_bytes + rounds * _chunks(product) * _pixels(product, tall) * 16 * pieces,
+        results=rounds * tall * wide,
         waits=(ring.steps - 1) / (slots - 1),
         threads=choice.group,
     )
@@ -67,30 +67,35 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
 
 def candidates(draft: Draft, product: Product, method: str) -> Iterator[Choice]:
     keeps_size = product.window.stride == (1, 1) and product.size == product.x.shape[3:]
-    if not (keeps_size and 1 < product.window.taps <= 32 and product.has_whole_pieces() and _pieces(product)):
+    if not (keeps_size and 1 < product.window.taps <= 25 and product.has_whole_pieces() and _pieces(product)):
         return
     for threads, blocks, wide in combinations(warp_groups.GROUP_SIZES, (1, 2), warp_groups.widths(product)):
-        options = [Choice(method, "patch", (threads // 2 * blocks, wide, slots), threads) for slots in (6, 5, 4, 3)]
-        crowds = [_groups_per_unit(draft, product, choice) for choice in options]
-        if max(crowds):  # the most slots that cost no work-group
-            yield options[crowds.index(max(crowds))]
+        tall = threads // 2 * blocks
+        tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
+        for rounds in sorted({1, *(min(8, divide_up(tiles, crowd * draft.target.units)) for crowd in (1, 2))}):
+            options = [Choice(method, "patch", (tall, wide, slots, rounds), threads) for slots in (6, 5, 4, 3)]
+            crowds = [_groups_per_unit(draft, product, choice) for choice in options]
+            if max(crowds):  # the most slots that cost no work-group
+                yield options[crowds.index(max(crowds))]
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
-    tall, wide, slots = choice.tile
+    tall, wide, slots, rounds = choice.tile
     writer, panels = BodyWriter(draft.target), divide_up(product.columns, wide)
     writer.bind("weights", warp_groups.pack_for_ring(draft, product, wide, _pieces(product), False))
     values = fragment_values(writer, product, tall // (choice.group // 2), wide // 8, wide) | {
         "matrix": writer.bind("source", product.matrix, 2, 8),
         "pieces": _pieces(product),
         "pixels": _pixels(product, tall),
-        "ring": _ring(product, wide, slots),
+        "ring": _ring(product, wide, slots, rounds),
+        "tall": tall,
+        "rounds": rounds,
         "panels": panels,
     }
     return writer.write(
         "gemm/patch.cl",
         (product.rows, product.groups * panels),
-        (tall, 1),
+        (tall * rounds, 1),
         values,
         choice.group,
         local_bytes=_local_bytes(product, choice),

@@ -113,8 +113,9 @@ class Product:
         return not self.by_lines and self.is_stored_as(dtype) and self.x.has_neighbours(2)
 
     def has_whole_pieces(self) -> bool:
-        """Whether 16-bit runs can be moved as they are, 16 aligned bytes at a time."""
-        return self.dtype != "f32" and self.has_plain_runs(self.dtype) and Vectors.of(self.x, 2, 8).are_whole
+        """Whether 16-bit runs can be moved (before any gate), 16 aligned bytes at a time."""
+        alike = self.dtype != "f32" and all(x.dtype == self.dtype for x in (self.x, self.gate or self.x))
+        return alike and not self.by_lines and Vectors.of(self.x, 2, 8).are_whole
 
     def loader(self, writer: BodyWriter, width: int) -> dict[str, Any]:
         """What `kernels/gemm/loader.cl` needs to fetch `width` values of a run at a time."""

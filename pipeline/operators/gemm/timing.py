@@ -1,6 +1,6 @@
 """How long a product takes on NVIDIA's tensor cores, to rank the candidates when nothing is tuned.
 
-The constants are in cycles. They were estimated from the times of some thousands of candidates on an H200.
+The constants are in cycles. They were estimated from the times of some thousands of candidates on an H100 and an H200.
 """
 
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import ITEM_BYTES, divide_up
+from pipeline.operators.tensor import ITEM_BYTES, divide_up, round_up
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,18 @@ class Rates:
 
 
 _TABLE = {
-    "product": (1.8, 1.0, 0.7, 0.6, 1.05),
-    "byte": (0.04, 0.018, 0.021, 0.023, 0.021),
-    "result": (0.03, 0.03, 0.1, 0.03, 0.06),
-    "step": (0.018, 0.02, 0.022, 0.018, 0.022),
-    "tile": (140, 100, 27, 200, 50),
-    "first_wait": (1500, 600, 2500, 3000, 3000),
-    "wait": (400, 590, 620, 500, 100),
-    "own_products": (1.2, 1.0, 0.85, 1.0, 1.05),
-    "own_bytes": (0.1, 0.5, 0.08, 0.9, 0.08),
-    "own_results": (1.2, 1.0, 0.66, 1.8, 0.66),
-    "launch": (7000, 3000, 7100, 7000, 7100),
-    "memory": (0.07, 0.01, 0.057, 0.06, 0.057),
+    "product": (1.7, 1.0, 0.68, 0.5, 1.1),
+    "byte": (0.039, 0.018, 0.02, 0.023, 0.015),
+    "result": (0.028, 0.03, 0.026, 0.022, 0.12),
+    "step": (0.011, 0.02, 0.032, 0.012, 0.026),
+    "tile": (130, 100, 22, 270, 51),
+    "first_wait": (790, 600, 2600, 2900, 2900),
+    "wait": (520, 590, 460, 310, 690),
+    "own_products": (1, 1.0, 0.95, 1, 0.54),
+    "own_bytes": (0.097, 0.5, 0.11, 0.84, 0.081),
+    "own_results": (0.86, 1.0, 0.76, 2, 2),
+    "launch": (7300, 3000, 10000, 8300, 7900),
+    "memory": (0.083, 0.01, 0.063, 0.063, 0.08),
 }
 MMA, RESIDENT_MMA, STAGED, THROUGH_REGISTERS, PATCH = (
     Rates(**{name: row[column] for name, row in _TABLE.items()}) for column in range(5)
@@ -65,15 +65,17 @@ def cycles(product: Product, target: Target, rates: Rates, work: Work, tiles: in
     multiplying = work.products * rates.product
     fetching = (work.bytes + work.results * sum(ITEM_BYTES[tensor.dtype] for tensor in whole[1:])) * rates.byte
     finishing = work.results * (rates.result * ITEM_BYTES[epilogue.output.dtype] / 2 + rates.step * steps)
-    busy = _soft_max(multiplying, fetching, finishing) + rates.tile
+    busy = soft_max(multiplying, fetching, finishing) + rates.tile
     alone = rates.first_wait + work.waits * rates.wait + rates.own_products * multiplying + rates.own_bytes * fetching
     alone += rates.own_results * finishing * 256 / work.threads
     each = divide_up(tiles, target.units)
     rounds = (divide_up(each, at_once) + max(1, each / at_once)) / 2
+    if each > at_once:  # the last round's work-groups often land together
+        each = (2 * each + round_up(each, at_once)) / 3
     moving = sum(tensor.bytes for tensor in (product.x, *whole)) * rates.memory / target.units
-    return _soft_max(each * busy, rounds * alone, moving) + rates.launch
+    return soft_max(each * busy, rounds * alone, moving) + rates.launch
 
 
-def _soft_max(*times: float) -> float:
+def soft_max(*times: float) -> float:
     """Work that overlaps never does so perfectly."""
     return sum(time**3 for time in times) ** (1 / 3)

@@ -38,7 +38,7 @@ def _local_bytes(product: Product, choice: Choice) -> int:
 def _groups_per_unit(draft: Draft, product: Product, choice: Choice) -> int:
     tall, wide, _, staged = choice.tile
     blocks, copies = tall // (choice.group // 2), 2 if product.dtype == "f32" else 1
-    operands = 12 * blocks if staged else 8 * blocks * _halves(product, staged) * (1 + copies)
+    operands = (28 if product.gate else 12) * blocks if staged else 8 * blocks * _halves(product, staged) * (1 + copies)
     sums = blocks * wide // 2
     registers = sums * copies + max(operands, warp_groups.operand_registers(product, sums)) + 30
     return warp_groups.groups_per_unit(draft.target, choice.group, registers, _local_bytes(product, choice))
@@ -48,7 +48,7 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     tall, wide, stages, staged = choice.tile
     tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
     ring, halves = _ring(product, wide, stages, staged), _halves(product, staged)
-    rows = tall * 64 * halves * (2 if product.by_lines or product.gate else 1)
+    rows = tall * 64 * halves * (2 if product.by_lines or (product.gate and not staged) else 1)
     work = timing.Work(
         products=ring.steps * tall * max(wide, 48) * halves / 64 * (3 if product.dtype == "f32" else 1),
         bytes=ring.steps * (ring.slot_bytes + rows),
