@@ -138,6 +138,10 @@ INLINE uint count_round(uint counter, uint last) {
     return last;
 }
 
+// A barrier with a number, for two warp groups: one passes it, and the other waits for that.
+INLINE void pass_turn(uint number) { asm volatile("bar.arrive %0, 256;" :: "r"(number) : "memory"); }
+INLINE void await_turn(uint number) { asm volatile("bar.sync %0, 256;" :: "r"(number) : "memory"); }
+
 // An operand of a warp-group product that lies in blocks of 8 rows by 16 bytes, with these distances between blocks.
 INLINE uint2 describe_blocks(uint address, uint deeper, uint lower) { return (uint2)((address & 0x3ffff) >> 4 | deeper << 12, lower >> 4); }
 // One whose rows are 128 bytes long, with their eight pieces swizzled by the row's number.

@@ -87,7 +87,7 @@
                     a[s][i] = $fragment({{ arguments }}, group, places[i], {{ depth_of("first + s") }});
                 }
             }
-{% if batch > 1 and not crowded %}
+{% if batch > 1 and not crowded and not (awaits and turns <= batch) %}
             loads_first();
 {% endif %}
             #pragma unroll

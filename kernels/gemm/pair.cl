@@ -1,7 +1,10 @@
 {# Two products in a row, for one tile of rows, which are in local memory. The first is made a `chunk` of columns at a
    time, and its results go from the registers that sum them straight into the second. `first` and `second` name the
-   functions of `results.cl` for each. The ring holds the weights of the two in turn. #}
+   functions of `results.cl` for each. The ring holds the weights of the two in turn.
+
+   Left alone, the warp groups all multiply at once and then all finish their results at once. So they take `turns`. #}
 {% from "gemm/warp_groups.cl" import instruction, pin, set_operand, weight_ring %}
+{% set groups = threads // 128 %}
 {% set vectors = chunk // 16 %}
 {% set parts = -(-wide // 256) %}
 {% set source_of_step = "step %% 2 ? second_weights + step / 2 * %d : first_weights + step / 2 * %d" % (chunk * wide, chunk * depth) %}
@@ -29,7 +32,7 @@
 {{ pin("sums", wide // 2) }}
 {{ pin("middle", chunk // 2) }}
     barrier(CLK_LOCAL_MEM_FENCE);
-    const uint own_rows = warp_uniform(local_address(source) + (row + id / 128 * 64) * 16);
+    const uint mine = warp_uniform(id / 128), own_rows = local_address(source) + (row + mine * 64) * 16;
 
     #pragma unroll 1
     for (int step = 0, at = n; step < {{ ring.steps }}; step += 2, at += {{ chunk }}) {
@@ -43,6 +46,9 @@
         #pragma unroll
         for (int k = 0; k < {{ depth // 16 }}; k++) $first(middle, operand_at(a, k * {{ 2 * plane }}), operand_at(b, 256 * k), k > 0);
         close_products();
+{% if turns %}
+        if (step > 0 || mine == {{ groups - 1 }}) pass_turn(1 + (mine + 1) % {{ groups }});
+{% endif %}
         AWAIT_PRODUCTS(1);
         $release({{ arguments }}, base, 0, step - 1);
         AWAIT_PRODUCTS(0);
@@ -65,6 +71,9 @@
             {{ set_operand("rows[i + 1]", "left_operand(both[0], both[1], 1)") }}
         }
         b = $await_weights(base, step + 1, {{ chunk // 8 }});
+{% if turns %}
+        await_turn(1 + mine);
+{% endif %}
         open_products();
         #pragma unroll
         for (int i = 0; i < {{ vectors * parts }}; i++)
@@ -74,6 +83,9 @@
 {{ load_operands("at + %d" % chunk) | indent(4, true) }}
         }
     }
+{% if turns %}
+    if (mine < {{ groups - 1 }}) pass_turn(2 + mine);
+{% endif %}
     AWAIT_PRODUCTS(0);
 {{ pin("sums", wide // 2) }}
     {{ second.prefix }}finish_all({{ second.arguments }}, sums, 0, m, id % 4 * {{ second.output.width }}, row_end);

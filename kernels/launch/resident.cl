@@ -2,9 +2,10 @@
    waits until the tiles of earlier launches are done, and computes its own. The lowest tile that is not done is always
    the turn of a running work-group, so it cannot deadlock, however few work-groups the device runs at once.
 
-   A record of the table describes a launch: its tiles, its body, the constants that the next launch will read, then a
-   buffer and an offset for each tensor. #}
+   A record of the table describes a launch: its tiles, its body, then a buffer and an offset for each tensor. #}
 {% from "launch/region.cl" import region %}
+enum { FIRST, END, BODY_NUMBER, TENSORS };
+enum { DRAWN = 0, DONE = 32, LEFT = 64 };  // counters, in cache lines of their own
 {% if target.is_cpu %}
 
 // On a busy machine, the thread that is waited for may need this one's core.
@@ -49,7 +50,7 @@ kernel void resident(
         for (uint spins = 1; counters[DONE] < awaited; spins++) wait_a_little(spins);
         atomic_or(counters + DONE, 0);  // orders the reads below after the wait
 {% else %}
-        Turn turn = {counters, record, buffers, tile, awaited, 0};
+        Turn turn = {counters + DONE, counters + DRAWN, awaited, 0};
 {% endif %}
 
         switch ((int)record[BODY_NUMBER]) {

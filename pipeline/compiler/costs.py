@@ -19,24 +19,25 @@ _STEP_CYCLES = {"silu": 6, "gelu": 8, "gelu_tanh": 14, "sigmoid": 14, "hard_swis
 class _InChain:
     """A multiprocessor's cycles in a 16-bit chain, fitted to some 700 timings on an H100, with an error of 16%."""
 
-    start, tile, wait = 3800, 240, 260  # for a launch, a tile, and each of its nodes
-    depth = 4  # waiting, for each value of a product's depth
-    fetch, weight = 0.021, 0.0073  # for a byte of the input, and of the weights
+    start, tile, wait = 3400, 180, 190  # for a launch, a tile, and each of its nodes
+    depth = 4.9  # waiting, for each value of a product's depth
+    fetch, gather = 0.021, 0.026  # for a byte of the input, staged or not
+    weight, lone_weight = 0.007, 0.02  # for a byte of the weights, and for one that only a few rows use
     interleave = 0.31  # for a pixel
     run = 1.2  # for each pixel that is read or written only in part
-    product, tap = 0.0014, 0.0056  # for a multiplication on tensor cores, and outside them
-    result, cell, norm = 0.038, 0.13, 0.18  # for a value of a product, of a window (for each stride), and of a norm
-    step, drain, means = 0.0029, 0.1, 0.094  # for a value
-    three = 1.2  # three nodes rarely share out evenly among the warps
-    banded = 0.75  # times that core's own estimate
+    product, tap = 0.0014, 0.0048  # for a multiplication on tensor cores, and outside them
+    result, cell, norm = 0.03, 0.15, 0.2  # for a value of a product, of a window (for each stride), and of a norm
+    step, drain, means = 0.0027, 0.13, 0.1  # for a value
+    three = 6e-6  # the share that each weight adds to three nodes, which leave each warp few rows to hide its wait
+    banded = 0.72  # times that core's own estimate
 
 
 class _Alone:
     """The same for operators of their own."""
 
-    wait, depth = 5200, 4.3
+    wait, depth = 4000, 5
     product, first_layer, tap = 0.00054, 0.0044, 0.017
-    result, cell, norm, step = 0.11, 0.062, 0.031, 0.012
+    result, cell, norm, step = 0.091, 0.052, 0.02, 0.014
 
 
 def step_cycles(node: Node) -> int:
@@ -72,7 +73,7 @@ def cycles_of(cut: Cut) -> float:
     moving = _moving(cut.source, first, target) * bool(reads) + _moving(None, last, target)
     if target.is_cpu:
         return waves * (busy + 500) + moving
-    if cut.source[1] <= FEW_CHANNELS and "resident" not in target.features:
+    if cut.source[1] <= FEW_CHANNELS and (waves > 2 or "resident" not in target.features):
         busy *= 2  # alone, a first layer has quicker ways to gather its rows
     waiting = (len(cut.nodes) + cut.means / 2) * (700 if "resident" in target.features else 2000 / min(waves, 2))
     return max(waves * (busy + waiting), moving) + _launching(target)
@@ -86,9 +87,13 @@ def _tile_cycles(cut: Cut) -> float:
     if cut.interleaves:
         busy += first.pixels * _InChain.interleave
     elif cut.nodes[0].kind != "global_avg_pool":
-        busy += first.pixels * (first.channels * 2 * _InChain.fetch + _InChain.run * bool(first.slab))
+        busy += first.pixels * (
+            first.channels * 2 * (_InChain.fetch if cut.crowd else _InChain.gather) + _InChain.run * bool(first.slab)
+        )
     busy += sum(_stage_cycles(cut, *step) for step in cut.steps)
-    return busy * (_InChain.three if len(cut.nodes) == 3 and cut.nodes[0].kind != "global_avg_pool" else 1)
+    if len(cut.nodes) == 3 and cut.nodes[0].kind != "global_avg_pool":
+        busy *= 1.15 + cut.nodes[1].shape[1] * (first.channels + last.channels) * _InChain.three
+    return busy
 
 
 def _stage_cycles(cut: Cut, node: Node, source: Part, part: Part) -> float:
@@ -102,7 +107,7 @@ def _stage_cycles(cut: Cut, node: Node, source: Part, part: Part) -> float:
         return (
             busy
             + values * (round_up(depth, 16) * _InChain.product + _InChain.result)
-            + 2 * depth * part.channels * _InChain.weight
+            + 2 * depth * part.channels * (_InChain.weight if part.pixels >= 16 else _InChain.lone_weight)
         )
     if not window:
         return busy + values * _InChain.norm

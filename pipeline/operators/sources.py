@@ -45,5 +45,5 @@ def _with_parts(body: Body) -> list[Body]:
 
 def _program(bodies: Iterable[Body], kernels: list[str], target: Target, resident: bool) -> str:
     sources = {part.name: part.source for body in bodies for part in _with_parts(body)}.values()
-    waiting = render("launch/waiting.cl", resident=resident, target=target)
+    waiting = render("launch/waiting.cl", resident=resident) if target.has_resident_groups else ""
     return "\n".join([library(sources, target), waiting, *sources, *kernels])

@@ -1,7 +1,7 @@
 """The two ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ import pyopencl as cl
 from pipeline.operators.body import Body
 from pipeline.operators.sources import kernel_name, resident_kernel, single_kernels
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import divide_up
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 
-_MOST_PREFETCHED = 2**16  # lines of 128 bytes
+_RECORD_HEAD = 3  # numbers before the tensors
 
 
 class Separate:
@@ -53,9 +52,12 @@ class Resident:
 
     def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
         distinct = {kernel_name(body): body for body in bodies}
-        records = _records(bodies, list(distinct), buffers)
-        length = max(map(len, records))
-        table = np.array([record + [0] * (length - len(record)) for record in records], np.uint64)
+        numbers, first = {name: number for number, name in enumerate(distinct)}, 0
+        table = np.zeros(_table_shape(bodies), np.uint64)
+        for row, body in zip(table, bodies, strict=True):
+            tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
+            row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[kernel_name(body)], *tensors
+            first += body.tiles
 
         source = resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target)
         self._kernel = cl.Kernel(build(buffers.device, source), "resident")
@@ -84,29 +86,13 @@ class Resident:
         return [cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)]
 
 
-def _records(bodies: Sequence[Body], names: list[str], buffers: Buffers) -> list[list[int]]:
-    numbers, records, first = {name: number for number, name in enumerate(names)}, [], 0
-    for body, following in zip(bodies, [*bodies[1:], bodies[0]], strict=True):
-        tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-        records.append(
-            [first, first + body.tiles, numbers[kernel_name(body)], *_constants(following, buffers), *tensors]
-        )
-        first += body.tiles
-    return records
-
-
-def _constants(body: Body, buffers: Buffers) -> tuple[int, int, int]:
-    """The slot, the offset and the number of cache lines of a stretch that holds a body's constants."""
-    tensors = [argument.tensor for argument in body.arguments if argument.tensor.storage.role == "constant"]
-    places = sorted((*buffers.locate(replace(tensor, offset=0)), tensor.storage.size) for tensor in tensors)
-    if not places or places[0][0] != places[-1][0]:
-        return 0, 0, 0
-    return *places[0][:2], min(divide_up(sum(places[-1][1:]) - places[0][1], 128), _MOST_PREFETCHED)
+def _table_shape(bodies: Sequence[Body]) -> tuple[int, int]:
+    return len(bodies), _RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies)
 
 
 def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
     resident = "resident" in target.features
     if target.has_resident_groups:  # a GPU keeps the table in local memory too
-        table = 256 + 8 * len(bodies) * max(map(len, _records(bodies, list(map(kernel_name, bodies)), buffers)))
+        table = 8 * math.prod(_table_shape(bodies))
         resident = table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
     return (Resident if resident else Separate)(bodies, buffers, target)

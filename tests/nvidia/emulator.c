@@ -32,7 +32,7 @@ typedef struct { Meeting meeting; uint4 words[2][32]; float a[2][16][16], b[2][8
 static unsigned char local_memory[LOCAL_BYTES] __attribute__((aligned(1024)));
 static Fibre fibres[MOST_THREADS];
 static Warp warps[MOST_THREADS / 32];
-static Meeting everyone;
+static Meeting everyone, turns[16];
 static struct { uint flips; Copy pending; } signals[LOCAL_BYTES / 8];
 static jmp_buf host;
 static uint id, threads, running, group_id, groups, local_bytes, idle;
@@ -87,6 +87,8 @@ const char *launch(void (*function)(const uint64_t *), const uint64_t *values, u
         for (uint i = 0; i < MOST_THREADS / 32; i++) warps[i].meeting.arrived = 0;
         everyone.arrived = 0, running = threads, id = group_id % 2 ? threads - 1 : 0;
         if (!_setjmp(host)) _longjmp(fibres[id].place, 1);
+        for (uint i = 0; i < 16; i++)
+            if (turns[i].arrived) turns[i].arrived = 0, fault = "a turn that nobody took";
         for (uint i = local_bytes; i < local_bytes + 4096; i++)
             if (local_memory[i] != 0xff) fault = "a write past the local memory";
     }
@@ -98,6 +100,11 @@ uint current_group(void) { return group_id; }
 uint group_count(void) { return groups; }
 void *local_start(void) { return local_memory; }
 void meet_all(void) { meet(&everyone, threads, pass_on); }
+
+void pass_turn(uint number) {
+    if (++turns[number].arrived == 256) turns[number] = (Meeting){0, turns[number].round + 1}, idle = 0;
+}
+void await_turn(uint number) { meet(turns + number, 256, pass_on); }
 
 static unsigned char *at(uint address, uint size) {
     require(address % (size < 16 ? size : 16) == 0, "a misaligned address in local memory");

@@ -33,7 +33,7 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     reading = parts * (4 * blocks + (0 if held else 2.5 * slices)) + 4 * stores
     instructions = parts * blocks * (slices + 2) + 10 * blocks * slices + 8 * stores + 20
     shared = tiles * across * max(1.6 * parts * blocks * slices, reading, instructions / 4)
-    waits = 0 if held else divide_up(parts, 8) * 700
+    waits = 0 if held else divide_up(parts, 8) * 400
     alone = divide_up(tiles, down) * (max(2 * instructions, 7 * parts * blocks * slices) + 60 + waits) + 450
     return panels * (shared + alone) / 2
 

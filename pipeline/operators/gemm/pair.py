@@ -35,6 +35,7 @@ class Sizes:
 
     def groups_per_unit(self, target: Target, choice: Choice) -> int:
         registers = self.wide // 2 + choice.tile[0] * (4 + self.residuals) // 4 + 22
+        registers = max(registers, 112)  # with fewer, the assembler runs the products one by one
         rows = self.depth // 8 * _plane(choice.group // 2) * 2
         return warp_groups.groups_per_unit(target, choice.group, registers, rows + self.ring(choice).bytes)
 
@@ -42,7 +43,7 @@ class Sizes:
         tall, chunk = choice.group // 2, choice.tile[0]
         narrow = max(1, 0.5 + 32 / chunk)  # the first product then waits for local memory
         multiplying = tall * self.middle * (self.depth * narrow + self.wide) / 2048
-        fetching = self.middle * (self.depth + self.wide) * 2 / 45
+        fetching = self.middle * (self.depth + self.wide) * 2 / 40
         warp_groups_at_once = self.groups_per_unit(target, choice) * choice.group // 128
         waiting = (tall / 64 * self.middle * (2 + each_result + 300 / chunk) + tall * 80) / warp_groups_at_once
         return divide_up(divide_up(self.rows, tall), target.units) * (max(multiplying, fetching) + waiting)
@@ -102,7 +103,14 @@ def configure(drafts: list[Draft], products: list[Product], link: Tensor, sizes:
         "gemm/pair.cl",
         (sizes.rows, 1),
         (choice.group // 2, 1),
-        {**values, **numbers, "ring": sizes.ring(choice), "type": first.dtype, "kept": kept},
+        {
+            **values,
+            **numbers,
+            "ring": sizes.ring(choice),
+            "type": first.dtype,
+            "kept": kept,
+            "turns": choice.group > 128,
+        },
         local_bytes=sizes.ring(choice).bytes,
         parts=tuple(parts),
     )

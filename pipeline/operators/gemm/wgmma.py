@@ -48,10 +48,10 @@ def cycles(draft: Draft, product: Product, choice: Choice) -> float:
     tall, wide, stages, staged = choice.tile
     tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
     ring, halves = _ring(product, wide, stages, staged), _halves(product, staged)
-    rows = tall * 64 * halves * (2 if product.by_lines or (product.gate and not staged) else 1)
+    rows = tall * 64 * halves * (2 if product.by_lines or product.gate else 1)
     work = timing.Work(
         products=ring.steps * tall * max(wide, 48) * halves / 64 * (3 if product.dtype == "f32" else 1),
-        bytes=ring.steps * (ring.slot_bytes + rows),
+        bytes=ring.steps * (ring.slot_bytes + rows * (1.1 if product.window.taps > 1 else 1)),
         results=tall * wide,
         waits=(ring.steps - 1) / (max(1, stages - 2) ** 0.7 if staged else 1),
         threads=choice.group,
