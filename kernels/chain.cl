@@ -1,4 +1,5 @@
-{# A row is a strip of the last stage's lines, and a column a slab. Each stage computes the lines that the next one reads. #}
+{# A row is a strip of the last stage's lines, and a column a slab. Each stage computes the lines that the next one reads:
+   none, where it reads only padding. #}
 {% set turn = ", turn" if target.has_resident_groups else "" %}
 {{ body }} {
     const int image = (uint)row / {{ strips }}, slab = column;
@@ -9,7 +10,7 @@
     const int first{{ this }} = (uint)row % {{ strips }} * {{ strip }}, end{{ this }} = min(first{{ this }} + {{ strip }}, {{ stage.lines }});
   {% elif window %}
     const int first{{ this }} = max(first{{ this + 1 }} * {{ window.stride[0] }} - {{ window.pad[0] }}, 0);
-    const int end{{ this }} = min((end{{ this + 1 }} - 1) * {{ window.stride[0] }} + {{ window.span(0) - window.pad[0] }}, {{ stage.lines }});
+    const int end{{ this }} = max(min((end{{ this + 1 }} - 1) * {{ window.stride[0] }} + {{ window.span(0) - window.pad[0] }}, {{ stage.lines }}), first{{ this }});
   {% else %}
     const int first{{ this }} = first{{ this + 1 }}, end{{ this }} = end{{ this + 1 }};
   {% endif %}

@@ -161,8 +161,10 @@ class Pipeline:
         if type(inputs) is not dict or len(inputs) != len(self.inputs):
             return False
         for port in self.inputs:
-            x: Any = inputs.get(port.name)
-            if not (type(x) is kind and x.shape == port.shape and x.dtype is FLOAT32):
+            if type(inputs.get(port.name)) is not kind:
+                return False
+            x: Any = inputs[port.name]
+            if not (x.shape == port.shape and x.dtype is FLOAT32):
                 return False
             if not (x.flags.carray if kind is np.ndarray else x.queue is self.queue and _is_whole(x)):
                 return False

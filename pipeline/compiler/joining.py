@@ -50,14 +50,10 @@ def join_strips(
         operators.append(configure(draft))
         if draft.feed:
             stages.append(draft.feed)
-            window = replace(window, pad=(0, 0, 0, 0))
+            window = replace(node.params["window"], pad=(0, 0, 0, 0))
         (body,) = draft.launches
-        link = None if result is output else result
-        stages.append(
-            Stage(
-                body, node.shape[2], link, part.shape[3] * pixel_stride(target, part.channels, dtype), window, part.slab
-            )
-        )
+        line = part.shape[3] * pixel_stride(target, part.channels, dtype)
+        stages.append(Stage(body, node.shape[2], None if result is output else result, line, window, part.slab))
     if cut.drains:
         body = links.drain(target, result, output, cut.strip, cut.slab, means)
         stages.append(Stage(body, output.shape[2], slab=cut.slab))

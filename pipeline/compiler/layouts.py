@@ -86,9 +86,11 @@ def conversion(node: Node, x: Tensor, target: Target) -> Form | None:
         return None if (x.dtype, x.layout) == (wanted.dtype, wanted.layout) else form
     if node.kind == "conv" and x.shape[1] <= FEW_CHANNELS:  # a first layer reads the caller's array as it is
         return None
-    if node.kind in ("expand", "concat", "stack") or x.storage.role == "constant":
-        return None
     axis = _summed_axis(node, rank)
+    if node.kind in ("expand", "concat", "stack") or (
+        x.storage.role == "constant" and (axis is None or node.kind == "matmul")
+    ):
+        return None
     if rank == 4 and node.options.layout != "auto":
         misplaced = x.layout != form.new("", x.shape).layout
     else:

@@ -1,4 +1,4 @@
-"""On Hopper, a first layer of stride 2 and the 3×3 max pool after it run as one kernel that stores nothing between them.
+"""On Hopper, a first layer of stride 2 and the 3×3 max pool after it run as one kernel, with nothing stored between.
 
 A choice's `tile` is the pooled lines in a strip, and the work-groups that share a multiprocessor.
 """

@@ -1,4 +1,7 @@
-"""Depthwise convolution on tensor cores, within a chain: see `kernels/banded.cl`. A choice's `tile` is a warp's lines."""
+"""Depthwise convolution on tensor cores, within a chain: see `kernels/banded.cl`.
+
+A choice's `tile` is a warp's lines.
+"""
 
 import math
 

@@ -93,11 +93,9 @@ def _by_group(tensor: Tensor, groups: int) -> Tensor:
 def _product(draft: Draft, window: Window, weight: Tensor, epilogue: Epilogue) -> Product:
     groups, _, _, height, width = epilogue.output.shape
     rows = epilogue.view(lambda tensor: tensor.merge([0], [1, 3, 4], [2]))
-    x, *gate = (
-        _by_group(tensor.broadcast(draft.inputs[0].shape), groups)
-        for tensor in draft.inputs[: 1 if draft.node.shortcut else 2]
-    )
-    return Product(x, window, (height, width), weight, rows, draft.node.options.dtype, *gate)
+    x, has_gate = draft.inputs[0], len(draft.inputs) == 2 and not draft.node.shortcut
+    gate = _by_group(draft.inputs[1].broadcast(x.shape), groups) if has_gate else None
+    return Product(_by_group(x, groups), window, (height, width), weight, rows, draft.node.options.dtype, gate)
 
 
 def _through_columns(draft: Draft, product: Product) -> Product:

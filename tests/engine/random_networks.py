@@ -13,6 +13,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import hypothesis
 
 from tests.engine.harness import GUARD_BYTES, STYLES, Network, at_random, target_for
 from tests.engine.strategies import cases
+from tests.nvidia.emulating import emulated
 
 PATIENCE = 600  # seconds, after which a network counts as hanging
 
@@ -36,12 +38,12 @@ def seeded(count, seed=0):
     return lambda test: hypothesis.seed(seed)(settings(test))
 
 
-def draw_case(seed, number):
+def draw_case(seed, number, usual=None):
     """The same case whatever others are drawn. Hypothesis starts with the simplest example, which is passed over."""
     drawn = []
 
     @seeded(2, seed * 2**32 + number)
-    @hypothesis.given(cases())
+    @hypothesis.given(cases(usual=usual))
     def collect(case):
         drawn.append(case)
 
@@ -50,10 +52,13 @@ def draw_case(seed, number):
 
 
 def lower_case(case, target):
-    network = Network(case["model"], seed=case["seed"])
+    only_vendor_kernels = {"portable": False} if case.get("style") == "hopper" else {}
+    network = Network(case["model"], seed=case["seed"], options=only_vendor_kernels)
     changes = dict(case["target"])
     if (width := changes.pop("vector_width", 16)) < target.vector_width:  # an older CPU
         changes |= {"vector_width": width, "registers": 16, "features": target.features - {"bf16_dot", "avx512"}}
+    if case.get("separate") and not target.is_cpu:
+        changes["features"] = target.features - {"resident"}
     target, pick = replace(target, **changes), at_random(case["seed"]) if case["tuned"] else None
     program = network.lower(target, pick)
     if case["split_arena"]:
@@ -66,8 +71,11 @@ def lower_case(case, target):
 
 def check_case(case):
     """Raises if the case fails. Returns how many of its outputs were compared, and how many it has."""
-    network, program = lower_case(case, target_for(case.get("style", "device")))
-    network.check(program, every_output=False)
+    with (
+        emulated() if case.get("style") == "hopper" else nullcontext(target_for(case.get("style", "device"))) as target
+    ):
+        network, program = lower_case(case, target)
+        network.check(program, every_output=False)
     return len(network.comparable), len(network.graph.outputs)
 
 
@@ -88,7 +96,7 @@ def _work(numbers, arguments):
     tally, process = Counter(), None
     for number in numbers:
         process = process or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        case = process.submit(draw_case, arguments.seed, number).result() | {"style": arguments.style}
+        case = process.submit(draw_case, arguments.seed, number, arguments.usual).result() | {"style": arguments.style}
         try:
             outcome = process.submit(_attempt, case).result()
         except BrokenProcessPool:
@@ -112,7 +120,10 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--first", type=int, default=0, help="the number of the first network")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--style", choices=STYLES, default="device", help=target_for.__doc__)
+    parser.add_argument(
+        "--style", choices=[*STYLES, "hopper"], default="device", help=f"{target_for.__doc__} Or an emulated H100."
+    )
+    parser.add_argument("--usual", action="store_const", const=True, help="only the blocks of real networks")
     parser.add_argument("--replay", type=Path, help="a file that holds the line of JSON printed for a failure")
     arguments = parser.parse_args()
     if arguments.replay:

@@ -13,6 +13,7 @@ MOST_VALUES = 150_000  # in one tensor
 MOST_WEIGHTS = 600_000
 CHANNELS = (1, 2, 3, 3, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 16, 16, 17, 24, 31, 32, 32, 33, 48, 64, 64)
 MANY_CHANNELS = (65, 72, 96, 100, 128, 130, 192, 256, 257, 320)
+WHOLE_CHANNELS = (8, 16, 16, 24, 32, 32, 40, 48, 64, 64, 96, 128)
 SIZES = (1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 8, 9, 11, 12, 14, 16, 17, 23, 33)
 NEEDS_POSITIVE = ("sqrt", "log", "reciprocal")
 UNARY = [name for name, kind in KINDS.items() if isinstance(kind, Function) and not isinstance(kind, Binary)]
@@ -20,15 +21,19 @@ BINARY = [name for name, kind in KINDS.items() if isinstance(kind, Binary)]
 
 
 @st.composite
-def cases(draw, most_steps=8):
-    """`seed` gives the weights, the inputs and, if `tuned`, every choice. `target` changes the device's traits."""
-    builder = _Builder(draw)
+def cases(draw, most_steps=8, usual=None):
+    """`seed` gives the weights, the inputs and, if `tuned`, every choice. `target` changes the device's traits.
+
+    A `usual` network is mostly the blocks and widths of real ones, in 16 bits: the fastest kernels take only those.
+    """
+    builder = _Builder(draw, usual)
     for _ in range(builder.pick(range(1, most_steps + 1))):
         builder.step()
     return {
         "model": builder.finish(),
         "seed": draw(st.integers(0, 2**16)),
         "tuned": builder.pick([False, True, True]),
+        "separate": builder.chance(0.6),
         "split_arena": builder.chance(0.15),
         "target": builder.some(0.2, units=[1, 3, 16, 132], vector_width=[4, 8]),
     }
@@ -41,13 +46,19 @@ def _divisors(number):
 class _Builder:
     """Each step adds a layer or a common run of layers. One that does not fit its input is left out."""
 
-    def __init__(self, draw):
+    def __init__(self, draw, usual):
         self.draw, self.inputs, self.layers, self.shapes = draw, {}, [], {}
         self.options = {"layout": self.pick(["auto", *LAYOUTS]), "dtype": self.pick(["f32", *DTYPES])}
         self.options |= self.some(0.25, fuse=[self.fusions()]) | self.some(0.15, portable=[True])
         self.restlessness = self.pick([0, 0, 0.1, 0.3])  # how often a layer has options of its own
         rank = self.pick([4] * 10 + [3, 3, 2, 2, 5, 1])
+        self.usual = self.chance(0.35) if usual is None else usual
+        if self.usual:
+            rank, self.restlessness = 4, self.pick([0, 0, 0, 0.05])
+            self.options = {"dtype": self.pick(["f16", "f16", "bf16"])}
         shape = [self.pick([1, 1, 2, 3, 5]), self.channels(), *(self.pick(SIZES) for _ in range(3))][:rank]
+        if self.usual and self.chance(0.3):
+            shape[1:] = self.pick([3, 3, 1, 4]), *(self.pick(range(5, 60)) for _ in range(2))
         while math.prod(shape) > MOST_VALUES // 3:
             shape[-self.pick([1, 2, 3][: rank - 2])] //= 2
             shape = [max(size, 1) for size in shape]
@@ -63,6 +74,8 @@ class _Builder:
         return {name: self.pick(values) for name, values in options.items() if self.chance(probability)}
 
     def channels(self):
+        if self.usual and self.chance(0.9):
+            return self.pick(WHOLE_CHANNELS)
         return self.pick(MANY_CHANNELS if self.chance(0.15) else CHANNELS)
 
     def fusions(self):
@@ -132,6 +145,10 @@ class _Builder:
         return self.source() | {"outputs": outputs}
 
     def step(self):
+        if self.usual and len(self.shape) == 4 and self.chance(0.75):
+            blocks = [self.residual, self.residual, self.inverted_residual, self.inverted_residual, self.mlp]
+            self.pick([self.stem] if self.shape[1] <= 4 else blocks)()
+            return
         if self.chance(0.25):
             self.last = self.pick(self.shapes)
         if self.chance(0.3):  # whatever comes next reads through unusual strides
@@ -232,6 +249,64 @@ class _Builder:
         for stage in self.pick([*patterns, "stem depthwise narrow", "widen depthwise"]).split():
             stages[stage]()
             self.pick([lambda: None, self.batch_norm, self.unary, self.tail])()
+        self.add("add", [self.last, start])
+
+    def activation(self):
+        common = self.pick(["relu", "relu6", "silu", "gelu"])
+        self.pick([lambda: None, self.tail, *[lambda: self.add(common)] * 4])()
+
+    def centred(self, kind, kernel, **params):
+        self.add(kind, kernel=kernel, pad=kernel // 2 if self.chance(0.8) else self.window()["pad"], **params)
+        self.pick([lambda: None, self.batch_norm])()
+
+    def stem(self):
+        self.centred("conv", self.pick([3, 3, 4, 5, 7, 7]), out=self.channels(), stride=self.pick([2, 2, 2, 4]))
+        self.activation()
+        pool = {"kernel": 3, "stride": 2, "pad": 1, "ceil": self.chance(0.3)}
+        ends = [lambda: self.add("max_pool", **pool), lambda: self.add("layer_norm", axis=1, eps=1e-3), self.depthwise]
+        self.pick([ends[0], *ends])()
+
+    def residual(self):
+        """One or two blocks, with a convolution on the first one's shortcut or none."""
+        width, kernels = self.channels(), self.pick([(3, 3), (1, 3, 1), (1, 3, 1), (1, 5)])
+        out = self.pick([4 * width if kernels[-1] == 1 else width, self.shape[1]])
+        for stride in (self.pick([1, 1, 2]), 1)[: self.pick([1, 2])]:
+            start = self.last
+            for number, kernel in enumerate(kernels, 1):
+                last = number == len(kernels)
+                self.centred("conv", kernel, out=out if last else width, stride=stride if number == 1 else 1)
+                if not last:
+                    self.activation()
+            main, self.last = self.last, start
+            if self.shape != self.shapes[main]:
+                self.centred("conv", 1, out=out, stride=stride)
+            self.add("add", [main, self.last])
+            self.activation()
+
+    def inverted_residual(self):
+        start, channels = self.last, self.shape[1]
+        if self.chance(0.7):
+            self.centred("conv", 1, out=self.pick([2, 3, 6]) * channels)
+            self.activation()
+        self.centred("depthwise_conv", self.pick([3, 3, 5, 7]), stride=self.per_side([1, 1, 2]))
+        self.activation()
+        if self.chance(0.5):
+            wide = self.last
+            self.add("global_avg_pool")
+            for out, after in ((self.pick([4, 6, 8, 24]), "silu"), (self.shapes[wide][1], "sigmoid")):
+                self.add("conv", out=out, kernel=1)
+                self.add(after)
+            self.add("mul", [wide, self.last])
+        self.centred("conv", 1, out=channels)
+        self.add("add", [self.last, start])
+
+    def mlp(self):
+        start, axis = self.last, self.pick([1, 1, 1, 3])
+        if self.chance(0.6):
+            self.add("layer_norm", axis=axis, eps=1e-3)
+        self.add("dense", out=self.pick([2, 4]) * self.shape[axis], axis=axis)
+        self.activation()
+        self.add("dense", out=self.pick([self.shapes[start][axis], self.channels()]), axis=axis)
         self.add("add", [self.last, start])
 
     def dense(self):

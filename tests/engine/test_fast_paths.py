@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.compiler.lowering import lower
 from pipeline.operators.operator import Choice
-from tests.engine.harness import Network, description, side_by_side, target_for
+from tests.engine.harness import Network, description, side_by_side, target_for, with_chains
 
 
 @pytest.mark.parametrize("style", ["device", "small"])
@@ -47,6 +47,15 @@ def test_every_cut_of_an_inverted_residual():
         program = lower(network.graph, target, {name: choice})
         assert choice in [operator.choice for operator in program.operators]
         network.check(program)
+
+
+@pytest.mark.parametrize("style", ["device", "gpu"])
+def test_a_strip_that_reads_only_padding(style):
+    layers = [{"depthwise_conv": {"kernel": 3, "pad": 1}}, {"conv": {"out": 8, "kernel": 1, "pad": 3}}]
+    network = Network(description((2, 16, 2, 4), layers, layout="nhwc"))
+    program = network.lower(target_for(style, units=64), with_chains)
+    assert [operator.choice.tile[0] for operator in program.operators if operator.method == "chain"] == [1]
+    network.check(program)
 
 
 @pytest.mark.parametrize("style", ["device", "gpu"])

@@ -10,7 +10,9 @@ import pytest
 from pipeline.resources import KERNELS
 from tests.engine.checked_kernels import LOCAL_BYTES, MAX_GROUP, ROWS, lower
 
-FOR_TENSOR_CORES = {"gemm_interleave", "gemm_mma", "gemm_wgmma"}
+FOR_TENSOR_CORES = {"banded", "link_drain", "link_fill"} | {
+    f"gemm_{name}" for name in ("interleave", "local", "mma", "pair", "patch", "stem", "wgmma")
+}
 # Oclgrind cannot follow unset values through the `freeze` instructions that the optimiser adds.
 DEVICE = ["--build-options", "-cl-opt-disable", "--max-wgsize", str(MAX_GROUP), "--local-mem-size", str(LOCAL_BYTES)]
 RUNS = [

@@ -7,24 +7,31 @@ import ctypes
 import re
 import subprocess
 import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from pipeline.operators.sources import kernel_name, single_kernels
 from pipeline.runtime import executable, preparation
-from tests.nvidia.assembling import BUILT_INS, CLANG
+from tests.engine.harness import GUARD_BYTES
+from tests.nvidia.assembling import BUILT_INS, CLANG, H100
 
 HOST = """
 #define get_local_id(axis) fresh_local_id()
 #define get_group_id(axis) current_group()
 #define get_num_groups(axis) group_count()
 #define barrier(flags) meet_all()
-#define sqrt(x) EACH(__builtin_sqrtf, x)
-#define log(x) EACH(__builtin_logf, x)
-#define EACH(function, x) ({ __typeof__((x) + 0.0f) y = (x); float *lanes = (float *)&y; \\
-    for (int i = 0; i < sizeof y / 4; i++) lanes[i] = function(lanes[i]); y; })
+#define convert_ushort(x) ((ushort)(x))
+#define convert_uint(x) ((uint)(x))
+#define sqrt(x) EACH(x, __builtin_sqrtf(lanes[i]))
+#define log(x) EACH(x, __builtin_logf(lanes[i]))
+#define pow(x, y) EACH(x, __builtin_powf(lanes[i], ((const float *)&y)[i]))
+#define EACH(x, value) ({ __typeof__((x) + 0.0f) all = (x); float *lanes = (float *)&all; \\
+    for (int i = 0; i < sizeof all / 4; i++) lanes[i] = value; all; })
 #define AWAIT_COPIES await_copies
 #define AWAIT_PRODUCTS await_products
 #define PIN_FLOAT(x)
@@ -107,7 +114,11 @@ class Emulated:
         return []
 
 
-def emulate(monkeypatch):
-    monkeypatch.setattr(executable, "launcher", Emulated)
-    monkeypatch.setattr(preparation, "Separate", Emulated)
-    monkeypatch.setattr(preparation, "build", lambda device, source: None)
+@contextmanager
+def emulated():
+    """Gives the target to lower for."""
+    with (
+        patch.object(executable, "launcher", Emulated),
+        patch.multiple(preparation, Separate=Emulated, build=lambda device, source: None),
+    ):
+        yield replace(H100, guard_bytes=GUARD_BYTES)

@@ -9,6 +9,8 @@ from pipeline.description.reader import read_model
 from pipeline.graph.build import build_graph
 from pipeline.operators.operator import Choice
 from tests.nvidia.assembling import CLANG, H100, PTXAS, assemble, source_of, to_ptx
+from tests.nvidia.test_tensor_cores import network_of
+from tests.nvidia.test_tensor_cores import programs as programs_of_row
 
 RAGGED = {
     "format": 1,
@@ -50,13 +52,24 @@ def test_each_core_is_rendered(dtype):
     assert "kernel void resident" in resident and "kernel void resident" not in direct
     assert "gemm_mma" in direct and "gemm_wgmma" not in direct
     assert "wgmma.mma_async" in through_registers
-    assert ("a = gemm_wgmma" in staged) == (dtype != "f32")
+    assert ("a = describe_swizzled" in staged) == (dtype != "f32")
 
 
 @pytest.mark.skipif(not CLANG, reason="needs clang")
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_each_core_compiles(dtype, tmp_path):
     for program in programs(dtype):
+        ptx = to_ptx(source_of(program))
+        assert b"mma" in ptx and b"//@" not in ptx
+        if PTXAS:
+            assert "registers" in assemble(ptx, tmp_path)
+
+
+@pytest.mark.skipif(not CLANG, reason="needs clang")
+@pytest.mark.parametrize("row", ["shortcut", "mlp", "squeeze and excite", "stem"])
+def test_each_joined_kernel_compiles(row, tmp_path):
+    network, word = network_of(row, "f16")
+    for program in programs_of_row(network, H100, word, [0]):
         ptx = to_ptx(source_of(program))
         assert b"mma" in ptx and b"//@" not in ptx
         if PTXAS:

@@ -1,7 +1,7 @@
 """A first layer on tensor cores, which read 16 aligned bytes at a time.
 
-The input is copied so that each pixel has four channels and each image has its padding. A line of the window is then one
-aligned run, and the convolution is one of width 1 over overlapping runs. In a chain, the copy is in local memory.
+The input is copied so that each pixel has four channels and each image has its padding. A line of the window is then
+one aligned run, and the convolution is one of width 1 over overlapping runs. In a chain, the copy is in local memory.
 """
 
 from dataclasses import replace

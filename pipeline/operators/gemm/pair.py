@@ -46,6 +46,7 @@ class Sizes:
         fetching = self.middle * (self.depth + self.wide) * 2 / 40
         warp_groups_at_once = self.groups_per_unit(target, choice) * choice.group // 128
         waiting = (tall / 64 * self.middle * (2 + each_result + 300 / chunk) + tall * 80) / warp_groups_at_once
+        waiting *= 1 + (choice.tile[1] <= choice.group // 128)  # too few slots for each warp group to have its own
         return divide_up(divide_up(self.rows, tall), target.units) * (max(multiplying, fetching) + waiting)
 
     def choices(self, target: Target) -> list[Choice]:

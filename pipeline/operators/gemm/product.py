@@ -98,7 +98,7 @@ class Product:
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
-        return tuple(filter(None, (self.x, self.weights, self.gate, self.shortcut and self.shortcut.x)))
+        return tuple(filter(None, (self.x, self.weights, self.gate, self.shortcut.x if self.shortcut else None)))
 
     @property
     def matrix(self) -> Tensor:

@@ -70,10 +70,10 @@ def cycles(product: Product, target: Target, rates: Rates, work: Work, tiles: in
     alone += rates.own_results * finishing * 256 / work.threads
     each = divide_up(tiles, target.units)
     rounds = (divide_up(each, at_once) + max(1, each / at_once)) / 2
-    if each > at_once:  # the last round's work-groups often land together
-        each = (2 * each + round_up(each, at_once)) / 3
+    # The last round's work-groups often land together.
+    most = (2 * each + round_up(each, at_once)) / 3 if each > at_once else each
     moving = sum(tensor.bytes for tensor in (product.x, *whole)) * rates.memory / target.units
-    return soft_max(each * busy, rounds * alone, moving) + rates.launch
+    return soft_max(most * busy, rounds * alone, moving) + rates.launch
 
 
 def soft_max(*times: float) -> float:
