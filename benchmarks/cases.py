@@ -60,9 +60,11 @@ class Case:
     def error(self, result: np.ndarray) -> str:
         return f"{relative_error(np.asarray(result, np.float64)[self._rows], self._reference):.0e}"
 
-    def export(self, folder: str) -> Path:
-        path = Path(folder) / "model.onnx"
-        torch.onnx.export(self.module, (torch.tensor(self.x),), path, input_names=["image"], dynamo=False)
+    def export(self, folder: str, any_batch: bool = False) -> Path:
+        """Exporting runs the example on the CPU, so a model for any batch is quicker to get."""
+        path, example = Path(folder) / "model.onnx", torch.tensor(self.x[:1] if any_batch else self.x)
+        axes = {"image": {0: "batch"}} if any_batch else None
+        torch.onnx.export(self.module, (example,), path, input_names=["image"], dynamic_axes=axes, dynamo=False)
         return path
 
     def load(self, device: str, **settings: object) -> pipeline.Pipeline:
@@ -73,4 +75,4 @@ class Case:
                 settings["tuning"].write_text('{"format": 1, "devices": []}')
             if self.name in SHIPPED:
                 return pipeline.load(self.name, weights="random", outputs=["logits"], **settings)
-            return pipeline.load(self.export(folder), **settings)
+            return pipeline.load(self.export(folder, any_batch=True), **settings)

@@ -1,5 +1,6 @@
 """The problem that every core solves, and the loader through which a core reads its left operand."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -92,13 +93,28 @@ class Product:
         """Each run is padded to whole vectors, and the row to whole steps."""
         return round_up(self.runs * round_up(self.run, width) + self.shortcut_depth, step)
 
-    @property
+    @cached_property
     def shortcut_depth(self) -> int:
         return self.shortcut.x.shape[1] if self.shortcut else 0
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
         return tuple(filter(None, (self.x, self.weights, self.gate, self.shortcut.x if self.shortcut else None)))
+
+    @cached_property
+    def per_row(self) -> list[Tensor]:
+        """The output, then the epilogue's operands that differ from row to row."""
+        output, *operands = self.epilogue.tensors()
+        return [output, *(tensor for tensor in operands if tensor.stride(1))]
+
+    @cached_property
+    def traffic(self) -> int:
+        return sum(tensor.bytes for tensor in (self.x, *self.per_row))
+
+    @cached_property
+    def simple_steps(self) -> int:
+        """What the epilogue's work on a value comes to."""
+        return sum(4 if re.search("sigmoid|silu|gelu", step.code) else 1 for step in self.epilogue.steps)
 
     @property
     def matrix(self) -> Tensor:

@@ -3,7 +3,6 @@
 The constants are in cycles. They were estimated from the times of some thousands of candidates on an H100 and an H200.
 """
 
-import re
 from dataclasses import dataclass
 
 from pipeline.operators.gemm.product import Product
@@ -59,12 +58,10 @@ class Work:
 
 def cycles(product: Product, target: Target, rates: Rates, work: Work, tiles: int, at_once: int) -> float:
     """`at_once` work-groups share a multiprocessor, and hide each other's waits."""
-    epilogue = product.epilogue
-    steps = sum(4 if re.search("sigmoid|silu|gelu", step.code) else 1 for step in epilogue.steps)
-    whole = [tensor for tensor in epilogue.tensors() if tensor.stride(1)]
+    whole, steps = product.per_row, product.simple_steps
     multiplying = work.products * rates.product
     fetching = (work.bytes + work.results * sum(ITEM_BYTES[tensor.dtype] for tensor in whole[1:])) * rates.byte
-    finishing = work.results * (rates.result * ITEM_BYTES[epilogue.output.dtype] / 2 + rates.step * steps)
+    finishing = work.results * (rates.result * ITEM_BYTES[whole[0].dtype] / 2 + rates.step * steps)
     busy = soft_max(multiplying, fetching, finishing) + rates.tile
     alone = rates.first_wait + work.waits * rates.wait + rates.own_products * multiplying + rates.own_bytes * fetching
     alone += rates.own_results * finishing * 256 / work.threads
@@ -72,7 +69,7 @@ def cycles(product: Product, target: Target, rates: Rates, work: Work, tiles: in
     rounds = (divide_up(each, at_once) + max(1, each / at_once)) / 2
     # The last round's work-groups often land together.
     most = (2 * each + round_up(each, at_once)) / 3 if each > at_once else each
-    moving = sum(tensor.bytes for tensor in (product.x, *whole)) * rates.memory / target.units
+    moving = product.traffic * rates.memory / target.units
     return soft_max(most * busy, rounds * alone, moving) + rates.launch
 
 

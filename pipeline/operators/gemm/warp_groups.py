@@ -33,7 +33,7 @@ def widths(product: Product) -> list[int]:
 
 def operand_registers(product: Product, results: int) -> int:
     """For the epilogue's operands that differ from row to row, given a work-item's number of results."""
-    return results // 4 * (sum(tensor.stride(1) != 0 for tensor in product.epilogue.tensors()) - 1)
+    return results // 4 * (len(product.per_row) - 1)
 
 
 def groups_per_unit(target: Target, threads: int, registers: int, local_bytes: int) -> int:
