@@ -3,6 +3,7 @@
 import atexit
 import gc
 import signal
+import sys
 
 from pipeline.cli import main
 
@@ -17,6 +18,8 @@ def start() -> None:
     # Imports and compiling make many objects and little garbage: looking for it would slow the start and the exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    # Decoding threads need the interpreter only for moments, and would wait 5 ms each time that this one has it.
+    sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, _leave)
     main(prog_name="pipeline")
 

@@ -9,7 +9,9 @@
 {% set results = 2 * count // bundle %}
 {% set share = -(-results // deep) %}
 {% set early_operands = deep > 1 or (target.has_resident_groups and results * epilogue.tensors | length <= 8) %}
-{% set addressed = awaits and turns <= 3 * batch and not converts and not product.by_lines and x.vectors.are_whole %}
+{# Split products take three times the code, and so too long to compile when unrolled. #}
+{% set unrolled = turns <= (1 if type == "tf32" else 3) * batch %}
+{% set addressed = awaits and unrolled and not converts and not product.by_lines and x.vectors.are_whole %}
 {% macro depth_of(number) %}$split(({{ number }}) * {{ span }}, (warp_deep * 4 + lane % 4) * {{ width }}){% endmacro %}
 {% macro load_weights(number) %}
             const int step = ({{ number }}) * {{ deep }} + warp_deep;
@@ -69,7 +71,7 @@
         #pragma unroll
         for (int i = 0; i < {{ 4 * count }}; i++) sums[i] = 0.0f;
 
-        #pragma unroll {{ 3 if turns <= 3 * batch else 1 }}
+        #pragma unroll {{ 3 if unrolled else 1 }}
         for (int first = 0; first < {{ turns }}; first += {{ batch }}) {
             // A batch of steps is loaded at once, to wait for memory only once. Past the last step, `a` is 0.
             uint4 a[{{ batch }}][{{ 2 * blocks }}]{{ "" if awaits else ", b[%d][%d]" % (batch, slices) }};

@@ -1,12 +1,13 @@
 """Decode, batch and compute at the same time, in order and in bounded memory."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 Row = dict[str, Array] | InputError  # one input, or its outputs, with the batch axis
 T = TypeVar("T")
 IN_FLIGHT = 2  # batches: one is ready when the other ends
+EAGER_PER_CORE, EAGER_VALUES = 48, 96 << 20  # about a second of decoding, in bounded memory
 
 
 def map_inputs(net: "Pipeline", items: Iterable[Any], all_outputs: bool, keep_going: bool) -> Iterator[Any]:
@@ -53,24 +55,45 @@ def map_inputs(net: "Pipeline", items: Iterable[Any], all_outputs: bool, keep_go
                 raise row
 
 
-def stream(net: "Pipeline", items: Iterable[Any]) -> Generator[Row, None, None]:
-    # Inputs that would affect each other in a batch are run one by one.
-    together = net.batch > 1 and all(port.batched for port in net.inputs) and net.has_independent_rows
-    size = net.batch if together else 1
+@contextmanager
+def decoding(
+    ports: tuple[Input, ...], items: Iterable[Any], batch: int, eager: bool = False
+) -> Iterator[Iterator[Row]]:
+    """The items as rows, in order. If `eager`, many are started at once, so that a model can load meanwhile."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    decoders, runners = ThreadPoolExecutor(cores, "decode"), ThreadPoolExecutor(IN_FLIGHT, "run")
+    ahead = 2 * max(batch, cores)
+    if eager:
+        ahead = max(ahead, min(EAGER_PER_CORE * cores, EAGER_VALUES // sum(math.prod(p.shape[1:]) for p in ports)))
+    decoders = ThreadPoolExecutor(cores, "decode")
     try:
-        rows = _ahead((_start(net.inputs, item, decoders) for item in items), 2 * max(size, cores))
-        for results in _ahead((runners.submit(_run, net, batch) for batch in _batches(rows, size)), IN_FLIGHT):
-            yield from results
+        futures = (_start(ports, item, decoders) for item in items)
+        yield _ahead(futures, ahead, deque(islice(futures, ahead * eager)))
     finally:
         decoders.shutdown(cancel_futures=True)
+
+
+def _batch_size(net: "Pipeline") -> int:
+    """Inputs that would affect each other in a batch are run one by one."""
+    return net.batch if net.batch > 1 and all(port.batched for port in net.inputs) and net.has_independent_rows else 1
+
+
+def stream(net: "Pipeline", items: Iterable[Any]) -> Generator[Row, None, None]:
+    with decoding(net.inputs, items, _batch_size(net)) as rows:
+        yield from compute(net, rows)
+
+
+def compute(net: "Pipeline", rows: Iterator[Row]) -> Generator[Row, None, None]:
+    runners = ThreadPoolExecutor(IN_FLIGHT, "run")
+    try:
+        batches = (runners.submit(_run, net, batch) for batch in _batches(rows, _batch_size(net)))
+        for results in _ahead(batches, IN_FLIGHT, deque()):
+            yield from results
+    finally:
         runners.shutdown(cancel_futures=True)
 
 
-def _ahead(futures: Iterator[Future[T]], count: int) -> Iterator[T]:
+def _ahead(futures: Iterator[Future[T]], count: int, started: deque[Future[T]]) -> Iterator[T]:
     """The results in order, with `count` more started than were asked for."""
-    started: deque[Future[T]] = deque()
     for future in futures:
         started.append(future)
         if len(started) > count:

@@ -19,7 +19,6 @@ from pipeline.description.diagnostics import printable
 from pipeline.errors import DeviceError, InputError, UsageError
 
 if TYPE_CHECKING:
-    from pipeline.api.net import Pipeline
     from pipeline.api.streaming import Row
     from pipeline.tools.job import Job
     from pipeline.tools.results import Sink
@@ -72,11 +71,15 @@ def command(
             rows = run_on_ray(job, Predictor(model, **settings), kind)
         else:
             from pipeline.api.net import Pipeline
+            from pipeline.api.streaming import compute, decoding
             from pipeline.runtime.devices import select_device
 
             device = select_device(settings.get("device"))
             batch = settings.get("batch") or job.batch(device.kind)
-            rows = _run_here(job, stack.enter_context(Pipeline(blueprint, device, batch, settings.get("tuning"))))
+            names, ports = deque[str](), blueprint.model(batch).inputs
+            decoded = stack.enter_context(decoding(ports, _items(job, names), batch, eager=job.is_all_photos))
+            net = stack.enter_context(Pipeline(blueprint, device, batch, settings.get("tuning")))
+            rows = ((names.popleft(), row) for row in stack.enter_context(closing(compute(net, decoded))))
         stack.enter_context(closing(rows))  # type: ignore[type-var]
         outputs = blueprint.model(batch).outputs
         if batch > 1 and job.by_row:
@@ -107,19 +110,10 @@ def _check_files(files: Sequence[Path], inputs: Sequence[str], suffixes: Sequenc
         taken.add(os.path.realpath(path))
 
 
-def _run_here(job: "Job", net: "Pipeline") -> Iterator[tuple[str, "Row"]]:
-    from pipeline.api.streaming import stream
-
-    names: deque[str] = deque()
-
-    def items() -> Iterator[Any]:
-        for part in job.parts():
-            names.extend(part.names())
-            yield from part.items()
-
-    with closing(stream(net, items())) as rows:
-        for row in rows:
-            yield names.popleft(), row
+def _items(job: "Job", names: deque[str]) -> Iterator[Any]:
+    for part in job.parts():
+        names.extend(part.names())
+        yield from part.items()
 
 
 def _deliver(job: "Job", rows: Iterator[tuple[str, "Row"]], sinks: Sequence["Sink"]) -> tuple[int, int]:

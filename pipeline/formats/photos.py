@@ -70,7 +70,8 @@ def read_photo(photo: Photo, port: Input) -> Array:
         raise InputError(f"{name}: not a photo in a known format ({', '.join(FORMATS)})") from None
     except Exception as error:  # each decoder fails in its own way
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or f'cannot be decoded: {error}'}") from None
-    pixels = np.asarray(crop.convert("L" if entry.order == "gray" else "RGB")).reshape(height, width, -1)
+    mode = "L" if entry.order == "gray" else "RGB"
+    pixels = np.asarray(crop if crop.mode == mode else crop.convert(mode)).reshape(height, width, -1)
     return pixels[..., ::-1] if entry.order == "bgr" else pixels
 
 
@@ -82,6 +83,7 @@ def _open(photo: Photo) -> Image.Image:
 
 def _upright(picture: Image.Image) -> Image.Image:
     """Pillow's `exif_transpose` also writes the tags back, which fails on the odd ones that some cameras save."""
+    picture.decodermaxblock = 1 << 20  # type: ignore[attr-defined]  # each block takes a turn at the interpreter
     picture.load()  # a TIFF turns itself as it loads, and drops the tag
     turn = TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     return picture if turn is None else picture.transpose(turn)

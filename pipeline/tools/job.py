@@ -82,6 +82,10 @@ class Job:
         """Whether each row of an array is an input of its own, which may share a batch with others."""
         return all(port.batched for port in self._model.inputs) and self._blueprint.has_independent_rows(self._batch)
 
+    @property
+    def is_all_photos(self) -> bool:
+        return not self._arrays
+
     def parts(self) -> Iterator[Part]:
         for path in self._paths:
             if path in self._arrays:

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,14 @@ class View:
     top: int
     asked_for: bool  # whether the user named the outputs
 
-    @property
+    @cached_property
     def classifiers(self) -> list[Output]:
         """Those with one score for each label, unlike a map with one for each pixel."""
         return [
             port for port in self.outputs if port.labels and np.prod(port.shape[1:] or port.shape) == len(port.labels)
         ]
 
-    @property
+    @cached_property
     def plain(self) -> list[Output]:
         """A classifier's logits are left out unless they were asked for."""
         classifiers = self.classifiers

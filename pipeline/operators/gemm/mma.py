@@ -28,12 +28,12 @@ def _is_crowded(draft: Draft, tiles: int) -> bool:
     return "resident" not in draft.target.features and (bool(draft.strip) or tiles > 1.5 * draft.target.units)
 
 
-def _batch(product: Product, tile: tuple[int, ...], crowded: bool) -> int:
+def _batch(product: Product, tile: tuple[int, ...], crowded: bool, longest: int = 9) -> int:
     """How many steps are loaded at once."""
     blocks, slices, _, _, deep = tile
     registers = (96 if crowded else 144) - 4 * blocks * slices
     most, mine = max(1, registers // (8 * blocks + 4 * slices)), divide_up(_steps(product), deep)
-    return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else 9)))
+    return divide_up(mine, divide_up(mine, min(most, 4 if product.by_lines else longest)))
 
 
 def _local_bytes(blocks: int, slices: int, deep: int) -> int:
@@ -88,6 +88,10 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     columns, order = (panels * across, slices // bundle, 4, bundle, 2), (0, 1, 6, 2, 4, 3, 5, 7)
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
+    # Split products are long to compile, and the resident kernel holds those of a whole network.
+    longest = (
+        min(9, max(1, 12 // (blocks * slices))) if product.dtype == "f32" and draft.target.has_resident_groups else 9
+    )
     awaits = (
         draft.target.has_resident_groups and weights.storage.role == "constant" and product.x.storage.role != "scratch"
     )
@@ -98,7 +102,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "across": across,
         "deep": deep,
         "steps": steps,
-        "batch": _batch(product, choice.tile, crowded),
+        "batch": _batch(product, choice.tile, crowded, longest),
         "panels": panels,
         "crowded": crowded,
         "awaits": awaits,
