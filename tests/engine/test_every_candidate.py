@@ -61,16 +61,18 @@ TABLES = {
 RUNS = [*itertools.product(TABLES, DTYPES, ["device"]), ("small", "f32", "gpu"), ("large", "f16", "gpu")]
 # Each candidate takes a CPU's driver long to compile, so there only the small table runs.
 ON_A_CPU = [*itertools.product(["small"], DTYPES, ["device"]), ("small", "f32", "gpu")]
+SHARES = 3  # of the candidates, so that several processes can compile them
 
 
+@pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize(("table", "dtype", "style"), RUNS)
-def test_every_candidate_matches_the_reference(table, dtype, style):
+def test_every_candidate_matches_the_reference(table, dtype, style, share):
     if target_for().is_cpu and (table, dtype, style) not in ON_A_CPU:
         pytest.skip("only on a GPU")
     network, target = Network(side_by_side(TABLES[table], dtype=dtype)), target_for(style)
     most = max(len(decision.candidates) for decision in network.lower(target).decisions.values())
     failures = []
-    for turn in range(most):
+    for turn in range(share, most, SHARES):
         program = network.lower(target, lambda _, candidates, turn=turn: candidates[turn % len(candidates)])
         try:
             network.check(program)
