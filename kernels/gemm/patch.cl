@@ -1,12 +1,12 @@
 {# Warp-group products under a window that keeps the image's size. The pixels that a tile's windows cover are neighbours
    in the tensor, and are copied into local memory once, `pieces` × 16 bytes of their channels at a time: a chunk. A step
-   is one cell of the window in one chunk. A shortcut's chunks come last, and take one step each. A work-group makes `rounds` tiles
-   of `tall` rows, and copies each one's first chunk during the last of the one before. #}
+   is one cell of the window in one chunk. A shortcut's chunks come last, and take one step each.
+   A work-group makes `rounds` tiles of `tall` rows, and copies each one's first chunk during the last of the one before. #}
 {% from "gemm/warp_groups.cl" import instruction, pin, set_operand, weight_ring %}
 {% include "gemm/loader.cl" %}
 {% include "gemm/results.cl" %}
 {% set window, count, parts = product.window, 4 * slices, pieces // 2 %}
-{% set height, across = product.size %}
+{% set across = product.size[1] %}
 {% set chunks = product.run // (8 * pieces) %}
 {% set all_chunks = chunks + product.shortcut_depth // (8 * pieces) %}
 {% set pitch = 16 * (pieces + 1) %}

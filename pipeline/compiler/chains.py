@@ -1,7 +1,8 @@
 """Which neighbouring nodes run as one kernel. `strips.py`, `pairs.py` and `stems.py` each know one way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from pipeline.compiler import pairs, stems, strips
 from pipeline.compiler.costs import cycles_apart
@@ -12,6 +13,7 @@ from pipeline.operators.target import Target
 
 APART = Choice("apart")
 _LONGEST = 3
+_WAYS = {"pair": pairs, "stem": stems, "strips": strips}
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class _Option:
 
 def find_chains(graph: Graph, target: Target, chooser: Chooser) -> Iterator[Chain]:
     """All the nodes, in order. The rules favour the chains that save the most in all."""
-    nodes, known = graph.nodes, dict[str, tuple[list[Choice], float]]()
+    nodes, known = graph.nodes, dict[str, _Option]()
     options = [list(_options(graph, start, target, known)) for start in range(len(nodes))]
     best = [0.0] * (len(nodes) + 1)  # what can be saved from each node on
     for start in reversed(range(len(nodes))):
@@ -61,24 +63,22 @@ def find_chains(graph: Graph, target: Target, chooser: Chooser) -> Iterator[Chai
         start += len(found.nodes)
 
 
-def _options(
-    graph: Graph, start: int, target: Target, known: dict[str, tuple[list[Choice], float]]
-) -> Iterator[_Option]:
-    """The chains that could start at a node, the longest first."""
+def _options(graph: Graph, start: int, target: Target, known: dict[str, _Option]) -> Iterator[_Option]:
+    """The chains that could start at a node, the longest first. Equal runs are weighed once."""
     for length in range(min(_LONGEST, len(graph.nodes) - start), 0, -1):
         run = graph.nodes[start : start + length]
-        if ways := [way for way in (pairs, stems, strips) if way.can_join(graph, run, target)]:
-            if (name := _config_id(graph, run)) not in known:
+        if ways := {name: way for name, way in _WAYS.items() if way.can_join(graph, run, target)}:
+            if (key := _config_id(graph, run, ways)) not in known:
                 timed = sorted(
-                    (each for way in ways for each in way.weigh(graph, run, target)), key=lambda each: each[0]
+                    (each for way in ways.values() for each in way.weigh(graph, run, target)), key=itemgetter(0)
                 )
-                saved = cycles_apart(graph, run, target) - timed[0][0] if timed else 0.0
-                known[name] = [choice for _, choice in timed], saved
-            if known[name][0]:
-                yield _Option(length, name, *known[name])
+                saved = cycles_apart(graph, run, target) - timed[0][0] if timed else 0
+                known[key] = _Option(length, key, [choice for _, choice in timed], saved)
+            if known[key].choices:
+                yield known[key]
 
 
-def _config_id(graph: Graph, nodes: Sequence[Node]) -> str:
+def _config_id(graph: Graph, nodes: Sequence[Node], ways: Iterable[str]) -> str:
     def sizes(name: str) -> str:
         return "x".join(map(str, graph.shapes[name]))
 
@@ -92,5 +92,5 @@ def _config_id(graph: Graph, nodes: Sequence[Node]) -> str:
         "pooled": nodes[-1].name in graph.pooled,
         "portable": nodes[0].options.portable,
     }
-    words = ["chain", nodes[0].options.dtype, *map(sizes, nodes[0].inputs), *map(stage, nodes)]
+    words = ["chain", *ways, nodes[0].options.dtype, *map(sizes, nodes[0].inputs), *map(stage, nodes)]
     return " ".join([*words, *(note for note, holds in notes.items() if holds)])

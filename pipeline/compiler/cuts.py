@@ -79,6 +79,15 @@ class Cut:
         return divide_up(self.nodes[-1].shape[1], self.parts[-1].channels)
 
     @property
+    def waves(self) -> int:
+        return divide_up(self.source[0] * self.strips * self.slabs, self.target.units)
+
+    @property
+    def reads(self) -> bool:
+        """Whether it reads its whole input: a global pool reads only the means that the chain before has left."""
+        return self.nodes[0].kind != "global_avg_pool"
+
+    @property
     def interleaves(self) -> bool:
         return bool(self.crowd) and self.source[1] <= FEW_CHANNELS
 

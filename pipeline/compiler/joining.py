@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pipeline.compiler.chains import Chain
-from pipeline.compiler.cuts import Cut, link_dtype
+from pipeline.compiler.cuts import Cut, Part, link_dtype
 from pipeline.compiler.pairs import summed_axis
 from pipeline.operators import links
 from pipeline.operators.body import Body
@@ -17,34 +17,30 @@ from pipeline.operators.operator import Chooser, Draft, Operator
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import Tensor, coalesce
 
+_STAGED = ""  # names a staged input, while epilogues go on reading the original; no layer has this name
+_FILL_REGISTERS = 88  # a pair has at least as many free before its first product
+
 
 def join_strips(
     found: Chain, cut: Cut, given: Mapping[str, Tensor], output: Tensor, means: Tensor | None, chooser: Chooser
 ) -> Operator:
     target, operands, images, dtype = cut.target, dict(given), output.shape[0], link_dtype(cut.nodes[0], cut.target)
+
+    def line_of(part: Part) -> int:
+        return part.shape[3] * pixel_stride(target, part.channels, dtype)
+
     stages, operators, source = [], [], cut.parts[0]
     if cut.crowd and not cut.interleaves:
-        name = cut.nodes[0].inputs[0]
-        link = image_link(target, name, source.shape, dtype, source.lines, source.slab)
-        body = links.fill(
-            target, [links.pixels(operands[name])], links.pixels(link), source.pixels, cut.registers, source.slab
-        )
-        stages.append(
-            Stage(
-                body,
-                source.shape[2],
-                link,
-                source.shape[3] * pixel_stride(target, source.channels, dtype),
-                slab=source.slab,
-            )
-        )
-        operands[""] = link
+        x = operands[cut.nodes[0].inputs[0]]
+        link = operands[_STAGED] = image_link(target, x.storage.name, source.shape, dtype, source.lines, source.slab)
+        body = links.fill(target, [links.pixels(x)], links.pixels(link), source.pixels, cut.registers, source.slab)
+        stages.append(Stage(body, source.shape[2], link, line_of(source), slab=source.slab))
     for node, part in zip(cut.nodes, cut.parts[1:], strict=True):
         result = output
         if node is not cut.nodes[-1] or cut.drains:
             result = operands[node.name] = image_link(target, node.name, node.shape, dtype, part.lines, part.slab)
         is_first, window = node is cut.nodes[0], node.params.get("window")
-        reader = replace(node, inputs=("",)) if is_first and stages else node  # its epilogue still reads the original
+        reader = replace(node, inputs=(_STAGED,)) if is_first and stages else node
         draft = Draft(reader, operands, result, target, chooser, part.lines, images * cut.strips, part.slab)
         draft.registers, draft.staged = cut.registers, is_first and cut.interleaves
         operators.append(configure(draft))
@@ -52,8 +48,9 @@ def join_strips(
             stages.append(draft.feed)
             window = replace(node.params["window"], pad=(0, 0, 0, 0))
         (body,) = draft.launches
-        line = part.shape[3] * pixel_stride(target, part.channels, dtype)
-        stages.append(Stage(body, node.shape[2], None if result is output else result, line, window, part.slab))
+        stages.append(
+            Stage(body, node.shape[2], None if result is output else result, line_of(part), window, part.slab)
+        )
     if cut.drains:
         body = links.drain(target, result, output, cut.strip, cut.slab, means)
         stages.append(Stage(body, output.shape[2], slab=cut.slab))
@@ -80,7 +77,7 @@ def join_pair(
     operators = [configure(Draft(n, operands, link, target, chooser, tall, sizes.rows // tall or 1)) for n in norms]
     rows = replace(link, axes=(coalesce([(sizes.rows, 8)]), link.axes[axis]))
     sources = [products[0].matrix.merge([1], [2]), *([products[0].shortcut.x] if products[0].shortcut else [])]
-    feed = operators[0].launches[0] if norms else links.fill(target, sources, rows, tall, 88)
+    feed = operators[0].launches[0] if norms else links.fill(target, sources, rows, tall, _FILL_REGISTERS)
     stages = [
         Stage(feed, sizes.rows, link, 8),
         Stage(pair.configure(drafts, products, rows, sizes, found.choice), sizes.rows),

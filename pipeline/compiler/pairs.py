@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pipeline.compiler.costs import launched, step_cycles
+from pipeline.compiler.fitted_costs import launched, step_cycles
 from pipeline.graph.graph import Graph, Node, obstacle
 from pipeline.layers.window import Window
 from pipeline.operators.gemm.pair import Sizes

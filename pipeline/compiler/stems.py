@@ -5,7 +5,7 @@ A choice's `tile` is the pooled lines in a strip, and the work-groups that share
 
 from collections.abc import Sequence
 
-from pipeline.compiler.costs import launched
+from pipeline.compiler.fitted_costs import launched
 from pipeline.graph.graph import Graph, Node, obstacle
 from pipeline.operators.chain import lines_read
 from pipeline.operators.gemm import stem

@@ -153,6 +153,16 @@ def test_a_constant_is_converted_for_a_kernel_that_moves_its_bits():
             network.check(program)
 
 
+def test_equal_runs_are_joined_only_in_the_ways_open_to_each():
+    def stem(name):
+        return [conv(64, 7, stride=2, **{"from": "x"}), {"max_pool": POOL["max_pool"] | {"name": name}}]
+
+    layers = [*stem("inner"), conv(8, 3, name="after"), *stem("returned")]
+    network = Network(description((2, 3, 30, 30), layers, ["after", "returned"], dtype="f16"))
+    *_, program = programs(network, H100, "stem", [0])
+    assert [operator.value for operator in program.operators if operator.method == "stem"] == ["inner"]
+
+
 @pytest.mark.parametrize("number", range(8))
 def test_a_random_network_of_usual_blocks_matches_the_reference(number):
     hopper()
