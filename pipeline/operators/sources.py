@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from pipeline.operators.body import Body
+from pipeline.operators.body import Body, Pair
 from pipeline.operators.target import Target
 from pipeline.operators.templates import library, render
 
@@ -10,6 +10,11 @@ from pipeline.operators.templates import library, render
 def kernel_name(body: Body) -> str:
     """A body's source may be silent about its grid, but its wrapper is not."""
     return "_".join([body.name, *map(str, body.tile), *map(str, () if body.generic else body.extent)])
+
+
+def resident_case(body: Body) -> tuple[str, Pair, Pair]:
+    """Each case of a resident kernel holds its grid, even if the body is generic."""
+    return body.name, body.tile, body.extent
 
 
 def single_kernels(bodies: Sequence[Body], target: Target) -> str:
@@ -22,7 +27,7 @@ def single_kernels(bodies: Sequence[Body], target: Target) -> str:
 
 
 def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...], target: Target) -> str:
-    """`bodies` are distinct, and in the order by which the table numbers them. `table` is its shape."""
+    """`bodies` are one of each case, in the order by which the table numbers them. `table` is its shape."""
     kernel = render(
         "launch/resident.cl",
         bodies=bodies,

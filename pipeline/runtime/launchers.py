@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.operators.body import Body
-from pipeline.operators.sources import kernel_name, resident_kernel, single_kernels
+from pipeline.operators.sources import kernel_name, resident_case, resident_kernel, single_kernels
 from pipeline.operators.target import Target
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
@@ -51,12 +51,12 @@ class Resident:
     """See `kernels/launch/resident.cl`."""
 
     def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        distinct = {kernel_name(body): body for body in bodies}
-        numbers, first = {name: number for number, name in enumerate(distinct)}, 0
+        distinct = {resident_case(body): body for body in bodies}
+        numbers, first = {case: number for number, case in enumerate(distinct)}, 0
         table = np.zeros(_table_shape(bodies), np.uint64)
         for row, body in zip(table, bodies, strict=True):
             tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-            row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[kernel_name(body)], *tensors
+            row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[resident_case(body)], *tensors
             first += body.tiles
 
         source = resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target)

@@ -95,3 +95,13 @@ def test_a_cpu_with_narrower_and_fewer_registers(width):
     network = Network(description((2, 3, 21, 18), layers))
     features = target.features - {"avx512", "bf16_dot"}
     network.check(network.lower(replace(target, vector_width=width, registers=16, features=features)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_body_keeps_each_of_its_extents_in_a_resident_kernel(order):
+    rows = [([(5, depth), (depth, columns)], ["matmul"]) for depth, columns in [(130, 70), (13, 32)][::order]]
+    network = Network(side_by_side(rows))
+    program = network.lower()
+    generic = [body for operator in program.operators for body in operator.launches if body.generic]
+    assert len({body.name for body in generic}) < len({body.extent for body in generic})
+    network.check(program)

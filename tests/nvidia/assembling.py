@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 
-from pipeline.operators.sources import kernel_name, resident_kernel, single_kernels
+from pipeline.operators.sources import resident_case, resident_kernel, single_kernels
 from pipeline.operators.target import Target
 from pipeline.runtime.programs import reveal
 
@@ -42,7 +42,7 @@ def source_of(program):
     bodies = [body for operator in program.operators for body in operator.launches]
     if "resident" in program.target.features:
         return resident_kernel(
-            list({kernel_name(body): body for body in bodies}.values()), 4, (len(bodies), 40), program.target
+            list({resident_case(body): body for body in bodies}.values()), 4, (len(bodies), 40), program.target
         )
     return single_kernels(bodies, program.target)
 
