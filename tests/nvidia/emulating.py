@@ -16,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from pipeline.operators.sources import kernel_name, single_kernels
+from pipeline.operators.tensor import ITEM_BYTES
 from pipeline.runtime import executable, preparation
 from tests.engine.harness import GUARD_BYTES
 from tests.nvidia.assembling import BUILT_INS, CLANG, H100
@@ -91,6 +92,7 @@ def _emulator():
 def _kernels(source):
     _emulator()
     flags = ["-x", "cl", "-cl-std=CL1.2", "-O1", "-fno-unroll-loops", "-fsanitize=alignment", "-fsanitize-trap=all"]
+    flags += ["-fsanitize-coverage=func,trace-loads,trace-stores"]
     return _library(BUILT_INS + HOST + source, *flags)
 
 
@@ -105,13 +107,20 @@ class Emulated:
     def enqueue(self, queue, part=None):
         queue.finish()
         for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
-            places = [self._buffers.locate(argument.tensor) for argument in body.arguments]
-            addresses = [self._buffers.slots[slot].hostbuf.ctypes.data + offset for slot, offset in places]
+            tensors = [argument.tensor for argument in body.arguments]
+            starts = [self._start(tensor.storage) for tensor in tensors]
+            extents = np.array([starts, [tensor.storage.size for tensor in tensors]], np.uint64).T.copy()
+            _emulator().allow(extents.ctypes, len(extents))
+            addresses = [start + x.offset * ITEM_BYTES[x.dtype] for start, x in zip(starts, tensors, strict=True)]
             values = np.array([*addresses, body.tiles % 2, *body.extent], np.uint64)
             function = getattr(self._kernels, f"enter_{kernel_name(body)}")
             fault = _emulator().launch(function, values.ctypes, body.tiles, body.threads, body.local_bytes)
             assert not fault, f"{body.name}: {fault.decode()}"
         return []
+
+    def _start(self, storage):
+        buffer, offset = self._buffers.find(storage)
+        return buffer.hostbuf.ctypes.data + offset
 
 
 @contextmanager

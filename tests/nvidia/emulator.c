@@ -3,6 +3,8 @@
 // Everything happens as late as it may. A copy poisons its destination at once and fills it when it is awaited, a
 // warp-group product reads its operands when it is awaited, and a warp runs alone until it has to wait. So a missing
 // wait or barrier gives a wrong result.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdint.h>
@@ -112,6 +114,32 @@ static unsigned char *at(uint address, uint size) {
     return local_memory + address;
 }
 
+// ---- Every load and store of a kernel comes here first: a stray one can stop a GPU even if its value is not used.
+
+typedef struct { uint64_t start, size; } Extent;
+static const Extent *storages;
+static uint storage_count;
+
+void allow(const Extent *extents, uint count) { storages = extents, storage_count = count; }
+
+static int holds(Extent extent, const void *address, uint size) {
+    return (uint64_t)address >= extent.start && (uint64_t)address + size <= extent.start + extent.size;
+}
+
+static void touch(const void *address, uint size) {
+    if (holds((Extent){(uint64_t)fibres[id].stack, STACK}, address, size)) return;
+    if (holds((Extent){(uint64_t)local_memory, local_bytes}, address, size)) return;
+    for (uint i = 0; i < storage_count; i++)
+        if (holds(storages[i], address, size)) return;
+    if (address >= (void *)arguments && address < (void *)(arguments + storage_count + 3)) return;
+    Dl_info found, own;  // what is left is the kernel's own constants
+    require(dladdr(address, &found) && dladdr(kernel, &own) && found.dli_fbase == own.dli_fbase, "an access outside its tensors");
+}
+#define WATCH(size) \
+    void __sanitizer_cov_load##size(const void *address) { touch(address, size); } \
+    void __sanitizer_cov_store##size(const void *address) { touch(address, size); }
+WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
+
 // ---- Numbers
 
 static float as_float(uint bits) { float x; return memcpy(&x, &bits, 4), x; }
@@ -219,6 +247,7 @@ void copy_async(uint wanted, uint to, const void *from, uint size) {
     if (!wanted) return;
     require((uintptr_t)from % 16 == 0, "a misaligned copy");
     require(me->end_copy - me->first_copy < QUEUE, "too many copies at once");
+    if (size) touch(from, size);
     memset(at(to, 16), 0xff, 16);
     me->copies[me->end_copy++ % QUEUE] = (Copy){to, size, me->copy_group, from};
 }
@@ -233,6 +262,7 @@ void new_signal(uint signal) { memset(at(signal, 8), 0, 8), memset(signals + sig
 void copy_bulk(uint to, const void *from, uint size, uint signal) {
     require(!*at(signal, 8) && !signals[signal / 8].pending.size, "a signal that is not ready for a copy");
     require(((uintptr_t)from | size) % 16 == 0, "a misaligned copy");
+    touch(from, size);
     memset(at(to, size), 0xff, size);
     signals[signal / 8].pending = (Copy){to, size, 0, from}, idle = 0;
 }

@@ -9,8 +9,9 @@ import pytest
 from pipeline.resources import KERNELS
 from tests.engine.harness import Network, description, target_for
 from tests.engine.random_networks import check_case, draw_case
+from tests.nvidia import emulating
 from tests.nvidia.assembling import CLANG, H100
-from tests.nvidia.emulating import emulated
+from tests.nvidia.emulating import emulated, for_the_host
 
 
 def conv(out, kernel=1, **params):
@@ -143,6 +144,20 @@ def test_a_nan_stays_a_nan_and_in_its_own_image(row):
         (result,), (expected,) = network.run(program).values(), network.expected.values()
     assert np.isnan(expected).any() and np.isnan(result[np.isnan(expected)]).all()
     assert np.array_equal(result[:-1], clean[:-1])
+
+
+@pytest.mark.skipif(not (CLANG and target_for().is_cpu), reason="needs clang and a CPU driver")
+def test_the_emulator_refuses_a_stray_read_whose_value_is_not_used(monkeypatch):
+    network, _ = network_of("window", "f16")
+    with emulated() as target:
+        program = network.lower(target)
+        network.check(program)
+        stray = "(void)*((volatile global uchar *)weights - 1); global const uint4 *packed"
+        monkeypatch.setattr(
+            emulating, "for_the_host", lambda source: for_the_host(source).replace("global const uint4 *packed", stray)
+        )
+        with pytest.raises(AssertionError, match="outside its tensors"):
+            network.run(program)
 
 
 def test_a_constant_is_converted_for_a_kernel_that_moves_its_bits():
