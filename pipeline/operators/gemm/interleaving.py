@@ -9,6 +9,7 @@ from dataclasses import replace
 from pipeline.layers.window import Window
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.chain import Stage, in_scratch, lines_read
+from pipeline.operators.gemm.fragments import lane_values
 from pipeline.operators.gemm.product import FEW_CHANNELS, Product
 from pipeline.operators.operator import Draft
 from pipeline.operators.tensor import ITEM_BYTES, Tensor, coalesce, divide_up, round_up
@@ -45,7 +46,7 @@ def interleaved(draft: Draft, product: Product) -> Product:
 
 def fill(draft: Draft, original: Product, product: Product) -> None:
     pack(draft, original.weights.merge([], [1, 3], [4], [2]), product.weights.merge([], [1, 3], [2]), FEW_CHANNELS)
-    (_, images, _, height, _), width = product.x.shape, 16 // ITEM_BYTES[product.dtype]
+    (_, images, _, height, _), width = product.x.shape, lane_values(product)
     length = line_length(original.window, product.size[1], product.dtype)
     copy = replace(product.x, axes=(coalesce([(images * height, length)]), coalesce([(length, 1)])))
     writer, extent = BodyWriter(draft.target), (images * height, length // width)

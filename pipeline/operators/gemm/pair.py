@@ -54,8 +54,7 @@ class Sizes:
         for threads in warp_groups.GROUP_SIZES if self.depth % 16 == 0 else ():
             for chunk in (size for size in (128, 64, 32) if self.middle % size == 0):
                 options = [Choice("pair", "", (chunk, slots), threads) for slots in (8, 6, 5, 4, 3)]
-                crowds = [self.groups_per_unit(target, choice) for choice in options]
-                found += [options[crowds.index(max(crowds))]] if max(crowds) else []
+                found += warp_groups.most_slots(options, lambda choice: self.groups_per_unit(target, choice))
         return found
 
 

@@ -74,9 +74,7 @@ def candidates(draft: Draft, product: Product, method: str) -> Iterator[Choice]:
         tiles = divide_up(product.rows, tall) * product.groups * divide_up(product.columns, wide)
         for rounds in sorted({1, *(min(8, divide_up(tiles, crowd * draft.target.units)) for crowd in (1, 2))}):
             options = [Choice(method, "patch", (tall, wide, slots, rounds), threads) for slots in (6, 5, 4, 3)]
-            crowds = [_groups_per_unit(draft, product, choice) for choice in options]
-            if max(crowds):  # the most slots that cost no work-group
-                yield options[crowds.index(max(crowds))]
+            yield from warp_groups.most_slots(options, lambda choice: _groups_per_unit(draft, product, choice))
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:

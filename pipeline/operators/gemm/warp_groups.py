@@ -1,10 +1,11 @@
 """What the cores on Hopper's warp-group products share: see `kernels/gemm/warp_groups.cl`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.operators.gemm.fragments import bundle_of, lane_values
 from pipeline.operators.gemm.product import Product
-from pipeline.operators.operator import Draft
+from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.target import Target
 from pipeline.operators.tensor import Tensor, divide_up
 
@@ -40,6 +41,12 @@ def groups_per_unit(target: Target, threads: int, registers: int, local_bytes: i
     """0 if not even one fits."""
     by_registers = 65536 // (threads * registers) if registers <= 250 else 0
     return min(by_registers, (target.local_bytes + 2048) // (local_bytes + 3072), 768 // threads)
+
+
+def most_slots(options: list[Choice], crowd_of: Callable[[Choice], int]) -> list[Choice]:
+    """Of options with ever fewer slots, the first that costs no work-group; none if nothing fits."""
+    crowds = [crowd_of(choice) for choice in options]
+    return [options[crowds.index(max(crowds))]] if max(crowds) else []
 
 
 def pack_for_ring(draft: Draft, product: Product, wide: int, pieces: int, from_lanes: bool) -> Tensor:
