@@ -13,7 +13,7 @@ import pyopencl
 import pyopencl.array
 
 from pipeline.api.inputs import normalisation
-from pipeline.compiler.lowering import lower
+from pipeline.compiler.kept import lower_once
 from pipeline.compiler.program import Program
 from pipeline.description.model import Input, Model
 from pipeline.errors import UsageError
@@ -39,7 +39,7 @@ def choices_for(device: Device, tuning: Tuning) -> Mapping[str, Any]:
 
 def compile_model(model: Model, device: Device, choices: Mapping[str, Any]) -> tuple[Graph, Program]:
     graph = build_graph(model)
-    return graph, lower(graph, describe(device), choices)
+    return graph, lower_once(graph, describe(device), choices)
 
 
 class Engine:
@@ -93,7 +93,8 @@ class Engine:
         if key not in self._converters:
             index = [port.name for port in self.model.inputs].index(name)
             graph, weights = _converter(self.model.inputs[index], self.graph.inputs[index], key[1])
-            self._converters[key] = Executable(lower(graph, describe(self.device)), self.device, weights, self.queue)
+            program = lower_once(graph, describe(self.device), {})
+            self._converters[key] = Executable(program, self.device, weights, self.queue)
         return self._converters[key].enqueue({"given": array})["float"]
 
 

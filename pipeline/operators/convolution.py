@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from pipeline.errors import ModelError
 from pipeline.layers.convolution import suits_winograd
 from pipeline.layers.kind import Params
@@ -13,9 +15,9 @@ from pipeline.operators.gemm.cores import core_choices, multiply
 from pipeline.operators.gemm.interleaving import can_interleave, fill, interleaved
 from pipeline.operators.gemm.product import Product, Shortcut
 from pipeline.operators.operator import Choice, Draft
-from pipeline.operators.tensor import Tensor, divide_up
+from pipeline.operators.tensor import Tensor, coalesce, divide_up
 from pipeline.operators.tiling import tile_items, vector_width
-from pipeline.operators.weights import fold, stored, summed
+from pipeline.operators.weights import fold, pack, stored, summed
 from pipeline.operators.window import configure_depthwise
 
 
@@ -55,10 +57,29 @@ def convolution_product(draft: Draft) -> tuple[Product, Epilogue]:
             summed(draft, bias, fold(draft, weights, node.shortcut)),
             Shortcut(x.merge([0, 2, 3], [1]), weights),
         )
-    epilogue = biased(draft, bias)
-    product = replace(_product(draft, window, weight, epilogue.view(lambda y: _by_group(y, groups))), shortcut=shortcut)
-    draft.flops = 2 * draft.output.size * (product.depth + product.shortcut_depth)
+    epilogue, weight = biased(draft, bias), _bundled(draft, weight)
+    by_group = epilogue.view(lambda y: _by_group(y, weight.shape[0]))
+    product = replace(_product(draft, window, weight, by_group), shortcut=shortcut)
+    draft.flops = 2 * draft.output.size * (channels // groups * window.taps + product.shortcut_depth)
     return product, epilogue
+
+
+def _bundled(draft: Draft, weight: Tensor) -> Tensor:
+    """A GPU's cores are wider than a narrow group, so several become one, whose weights are 0 off the diagonal."""
+    groups, columns, channels, *kernel = weight.shape
+    wide = 32 if draft.target.pairs_up(draft.node.options.dtype) else 16
+    count = max(n for n in range(1, max(1, wide // max(columns, channels)) + 1) if groups % n == 0)
+    plain = all(tensor.is_plain for tensor in (draft.output, *draft.operands.values()))  # a bundle may split a block
+    if count == 1 or not plain or draft.target.is_cpu or draft.strip or draft.node.params["method"] != "auto":
+        return weight
+    bundled = Tensor.new("bundled weights", "staging", (groups // count, count * columns, count * channels, *kernel))
+    rows = bundled.merge([0], [1], [2, 3, 4])
+    pack(draft, Tensor.table(np.zeros((1, 1, 1, 1))).broadcast((*rows.shape[:2], 1, 1)), rows, 1)
+    row, own = rows.shape[2], rows.shape[2] // count
+    blocks = coalesce([(groups // count, count * columns * row), (count, columns * row + own)])
+    diagonal = replace(bundled, axes=(blocks, coalesce([(columns, row)]), coalesce([(own, 1)])))
+    pack(draft, weight.merge([0], [1], [], [2, 3, 4]), diagonal, own)
+    return bundled
 
 
 def _choices(draft: Draft, product: Product) -> list[Choice]:

@@ -1,4 +1,4 @@
-"""The two ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
+"""The ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
 
 import math
 from collections.abc import Sequence
@@ -14,31 +14,50 @@ from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 
 _RECORD_HEAD = 3  # numbers before the tensors
+Launch = tuple[cl.Kernel, tuple[int], tuple[int]]
+
+
+def _set_arguments(kernel: cl.Kernel, body: Body, buffers: Buffers, backwards: bool = False) -> Launch:
+    """For `kernels/launch/single.cl`."""
+    for number, argument in enumerate(body.arguments):
+        slot, offset = buffers.locate(argument.tensor)
+        kernel.set_arg(2 * number, buffers.slots[slot])
+        kernel.set_arg(2 * number + 1, np.uint64(offset))
+    for number, value in enumerate((backwards, *body.extent * body.generic), 2 * len(body.arguments)):
+        kernel.set_arg(number, np.int32(value))
+    return kernel, (body.tiles * body.threads,), (body.threads,)
+
+
+class Once:
+    """For bodies that run one time. Equal ones share a kernel object, which is slow to make."""
+
+    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
+        # In a fixed order, so that most models share this program and find it compiled.
+        program = build(buffers.device, single_kernels(sorted(bodies, key=kernel_name), target))
+        self._buffers = buffers
+        self._kernels = {name: cl.Kernel(program, name) for name in set(map(kernel_name, bodies))}
+
+    def launch(self, queue: cl.CommandQueue, body: Body) -> None:
+        cl.enqueue_nd_range_kernel(queue, *_set_arguments(self._kernels[kernel_name(body)], body, self._buffers))
 
 
 class Separate:
     """Arguments are set once, apart from the caller's arrays."""
 
-    def __init__(
-        self, bodies: Sequence[Body], buffers: Buffers, target: Target, program: cl.Program | None = None
-    ) -> None:
-        program = program or build(buffers.device, single_kernels(bodies, target))
+    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
+        program = build(buffers.device, single_kernels(bodies, target))
         self._buffers = buffers
-        self._launches: list[tuple[cl.Kernel, tuple[int], tuple[int]]] = []
-        self._ports: list[tuple[cl.Kernel, int, int]] = []
-        for turn, body in enumerate(bodies):
-            kernel = cl.Kernel(program, kernel_name(body))
-            for number, argument in enumerate(body.arguments):
-                slot, offset = buffers.locate(argument.tensor)
-                kernel.set_arg(2 * number + 1, np.uint64(offset))
-                if slot < buffers.ports:
-                    self._ports.append((kernel, 2 * number, slot))
-                else:
-                    kernel.set_arg(2 * number, buffers.slots[slot])
-            # Every second launch runs backwards, and so starts on what the one before left in the cache.
-            for number, value in enumerate((turn % 2, *body.extent * body.generic), 2 * len(body.arguments)):
-                kernel.set_arg(number, np.int32(value))
-            self._launches.append((kernel, (body.tiles * body.threads,), (body.threads,)))
+        # Every second launch runs backwards, and so starts on what the one before left in the cache.
+        self._launches = [
+            _set_arguments(cl.Kernel(program, kernel_name(body)), body, buffers, backwards=turn % 2 == 1)
+            for turn, body in enumerate(bodies)
+        ]
+        self._ports = [
+            (kernel, 2 * number, slot)
+            for (kernel, _, _), body in zip(self._launches, bodies, strict=True)
+            for number, argument in enumerate(body.arguments)
+            if (slot := buffers.locate(argument.tensor)[0]) < buffers.ports
+        ]
 
     def enqueue(self, queue: cl.CommandQueue, part: range | None = None) -> list[cl.Event]:
         for kernel, number, slot in self._ports:

@@ -9,18 +9,15 @@ import pyopencl as cl
 from pipeline.compiler.memory import end_to_end
 from pipeline.compiler.program import Program
 from pipeline.layers.kind import Array
-from pipeline.operators.sources import kernel_name, single_kernels
 from pipeline.operators.tensor import Storage
 from pipeline.runtime.buffers import Buffers
-from pipeline.runtime.launchers import Separate
-from pipeline.runtime.programs import build
+from pipeline.runtime.launchers import Once
 
 
 def prepare(program: Program, buffers: Buffers, weights: Mapping[str, Array], queue: cl.CommandQueue) -> None:
     target, operators, uploaded = program.target, program.operators, set[Storage]()
-    # In a fixed order, so that most models share this program and find it compiled.
-    bodies = sorted((body for operator in operators for body in operator.prepare), key=kernel_name)
-    kernels = build(buffers.device, single_kernels(bodies, target)) if bodies else None
+    bodies = [body for operator in operators for body in operator.prepare]
+    kernels = Once(bodies, buffers, target) if bodies else None
 
     # The operators take turns in the same staging memory.
     plans = [
@@ -38,8 +35,9 @@ def prepare(program: Program, buffers: Buffers, weights: Mapping[str, Array], qu
                     content, (buffer, offset) = storage.content, buffers.find(storage)
                     array = np.ascontiguousarray(weights[content], np.float32) if isinstance(content, str) else content
                     events.append(cl.enqueue_copy(queue, buffer, array, dst_offset=offset, is_blocking=False))
-            if operator.prepare:
-                Separate(operator.prepare, buffers, target, kernels).enqueue(queue)
+            for body in operator.prepare:
+                assert kernels
+                kernels.launch(queue, body)
     finally:
         queue.finish()
     buffers.release(kept)

@@ -26,6 +26,7 @@ TABLES = {
         conv((2, 3, 13, 11), 10, 3, "relu", stride=2, pad=[1, 0, 2, 1]),
         conv((1, 19, 7, 9), 35, 3, NORM, pad=1),
         conv((3, 24, 5, 5), 18, [1, 2], groups=3, dilation=2, method="im2col"),
+        conv((2, 18, 5, 6), 30, 3, NORM, groups=6, pad=1),
         dense((5, 67), 33, "tanh"),
         matmul((2, 9, 21), (1, 21, 7)),
         dense((2, 33, 7), 17),

@@ -97,26 +97,29 @@ def _kernels(source):
 
 
 class Emulated:
-    """Takes the place of both launchers."""
+    """Takes the place of every launcher."""
 
-    def __init__(self, bodies, buffers, target, _program=None):
+    def __init__(self, bodies, buffers, target):
         self._bodies, self._buffers = list(bodies), buffers
         distinct = sorted({kernel_name(body): body for body in bodies}.values(), key=kernel_name)
         self._kernels = _kernels(for_the_host(single_kernels(distinct, target)) + "".join(map(entry, distinct)))
 
     def enqueue(self, queue, part=None):
-        queue.finish()
         for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
-            tensors = [argument.tensor for argument in body.arguments]
-            starts = [self._start(tensor.storage) for tensor in tensors]
-            extents = np.array([starts, [tensor.storage.size for tensor in tensors]], np.uint64).T.copy()
-            _emulator().allow(extents.ctypes, len(extents))
-            addresses = [start + x.offset * ITEM_BYTES[x.dtype] for start, x in zip(starts, tensors, strict=True)]
-            values = np.array([*addresses, body.tiles % 2, *body.extent], np.uint64)
-            function = getattr(self._kernels, f"enter_{kernel_name(body)}")
-            fault = _emulator().launch(function, values.ctypes, body.tiles, body.threads, body.local_bytes)
-            assert not fault, f"{body.name}: {fault.decode()}"
+            self.launch(queue, body)
         return []
+
+    def launch(self, queue, body):
+        queue.finish()
+        tensors = [argument.tensor for argument in body.arguments]
+        starts = [self._start(tensor.storage) for tensor in tensors]
+        extents = np.array([starts, [tensor.storage.size for tensor in tensors]], np.uint64).T.copy()
+        _emulator().allow(extents.ctypes, len(extents))
+        addresses = [start + x.offset * ITEM_BYTES[x.dtype] for start, x in zip(starts, tensors, strict=True)]
+        values = np.array([*addresses, body.tiles % 2, *body.extent], np.uint64)
+        function = getattr(self._kernels, f"enter_{kernel_name(body)}")
+        fault = _emulator().launch(function, values.ctypes, body.tiles, body.threads, body.local_bytes)
+        assert not fault, f"{body.name}: {fault.decode()}"
 
     def _start(self, storage):
         buffer, offset = self._buffers.find(storage)
@@ -128,6 +131,6 @@ def emulated():
     """Gives the target to lower for."""
     with (
         patch.object(executable, "launcher", Emulated),
-        patch.multiple(preparation, Separate=Emulated, build=lambda device, source: None),
+        patch.object(preparation, "Once", Emulated),
     ):
         yield replace(H100, guard_bytes=GUARD_BYTES)

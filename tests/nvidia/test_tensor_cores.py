@@ -49,6 +49,7 @@ ROWS = {
     "shortcut": ({"x": (2, 96, 7, 6), "y": (2, 48, 13, 12)}, [*with_shortcut(40, 3), "relu6"], "patch"),
     "staged shortcut": ({"x": (2, 40, 7, 6), "y": (2, 24, 13, 12)}, with_shortcut(40, 3), "wgmma"),
     "direct shortcut": ({"x": (2, 40, 7, 6), "y": (2, 24, 13, 12)}, with_shortcut(40, 3), " mma"),
+    "narrow groups": ((2, 64, 9, 11), [conv(64, 3, groups=16), NORM, "relu", conv(36, 3, groups=4, stride=2)], "patch"),
     "gate": ((3, 136, 7, 6), [*GATE, conv(40)], "wgmma"),
     "mlp": ((2, 48, 23, 11), [LAYER_NORM, dense(384), "gelu", dense(48), add("previous", "x")], "pair"),
     "wide mlp": ((1, 150, 384), [dense(768, 2), "gelu", dense(376, 2)], "pair"),
