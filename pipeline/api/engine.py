@@ -14,7 +14,6 @@ import pyopencl.array
 
 from pipeline.api.inputs import normalisation
 from pipeline.compiler.kept import lower_once
-from pipeline.compiler.program import Program
 from pipeline.description.model import Input, Model
 from pipeline.errors import UsageError
 from pipeline.graph.build import build_graph
@@ -23,7 +22,7 @@ from pipeline.layers.kind import Array
 from pipeline.progress import waiting
 from pipeline.runtime.devices import Device, forked
 from pipeline.runtime.executable import Executable
-from pipeline.runtime.targets import describe
+from pipeline.runtime.targets import within_limits
 from pipeline.runtime.tuning import stored_choices
 
 Tuning = str | os.PathLike | None
@@ -37,9 +36,10 @@ def choices_for(device: Device, tuning: Tuning) -> Mapping[str, Any]:
     return stored_choices(device, None if tuning is None else Path(tuning))
 
 
-def compile_model(model: Model, device: Device, choices: Mapping[str, Any]) -> tuple[Graph, Program]:
-    graph = build_graph(model)
-    return graph, lower_once(graph, describe(device), choices)
+def _executable(
+    graph: Graph, device: Device, choices: Mapping[str, Any], weights: Mapping[str, Array], queue: Any
+) -> Executable:
+    return within_limits(device, lambda target: Executable(lower_once(graph, target, choices), device, weights, queue))
 
 
 class Engine:
@@ -50,9 +50,9 @@ class Engine:
     ) -> None:
         self.model, self.device = model, device
         with waiting(BUILDING):
-            self.graph, self.program = compile_model(model, device, choices)
-            self.executable = Executable(self.program, device, weights, queue)
-        self.queue = self.executable.queue
+            self.graph = build_graph(model)
+            self.executable = _executable(self.graph, device, choices, weights, queue)
+        self.program, self.queue = self.executable.program, self.executable.queue
         self._converters: dict[tuple[str, str], Executable] = {}
         self._lock = threading.RLock()
         self._has_run = False
@@ -93,8 +93,7 @@ class Engine:
         if key not in self._converters:
             index = [port.name for port in self.model.inputs].index(name)
             graph, weights = _converter(self.model.inputs[index], self.graph.inputs[index], key[1])
-            program = lower_once(graph, describe(self.device), {})
-            self._converters[key] = Executable(program, self.device, weights, self.queue)
+            self._converters[key] = _executable(graph, self.device, {}, weights, self.queue)
         return self._converters[key].enqueue({"given": array})["float"]
 
 

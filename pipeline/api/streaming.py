@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Row = dict[str, Array] | InputError  # one input, or its outputs, with the batch axis
 T = TypeVar("T")
 IN_FLIGHT = 2  # batches: one is ready when the other ends
-EAGER_PER_CORE, EAGER_VALUES = 48, 96 << 20  # about a second of decoding, in bounded memory
+EAGER_PER_CORE, EAGER_VALUES = 80, 192 << 20  # about a second of decoding, in bounded memory
 
 
 def map_inputs(net: "Pipeline", items: Iterable[Any], all_outputs: bool, keep_going: bool) -> Iterator[Any]:

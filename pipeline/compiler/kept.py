@@ -9,7 +9,6 @@ import pickle
 import sys
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from functools import cache as once
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,18 @@ from pipeline.operators.target import Target
 from pipeline.resources import KERNELS
 
 
+def _code_version() -> str:
+    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
+    for path in sorted([*Path(cache.__file__).parent.rglob("*.py"), *KERNELS.rglob("*.cl")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+CODE_VERSION = _code_version()  # now, while the files are those that were imported
+
+
 def lower_once(graph: Graph, target: Target, choices: Mapping[str, Choice]) -> Program:
-    key = json.dumps([_code_version(), graph, target, dict(choices)], default=_plain)
+    key = json.dumps([CODE_VERSION, graph, target, dict(choices)], default=_plain)
     entry = cache_folder() / "programs" / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
     if stored := cache.read(entry).get("program"):
         return pickle.loads(stored)
@@ -42,11 +51,3 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return [type(value).__name__, *(getattr(value, field.name) for field in fields(value))]
     return sorted(value) if isinstance(value, frozenset) else pickle.dumps(value).hex()
-
-
-@once
-def _code_version() -> str:
-    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
-    for path in sorted([*Path(cache.__file__).parent.rglob("*.py"), *KERNELS.rglob("*.cl")]):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

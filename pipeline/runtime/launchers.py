@@ -12,9 +12,16 @@ from pipeline.operators.sources import kernel_name, resident_case, resident_kern
 from pipeline.operators.target import Target
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
+from pipeline.runtime.targets import require_group
 
 _RECORD_HEAD = 3  # numbers before the tensors
 Launch = tuple[cl.Kernel, tuple[int], tuple[int]]
+
+
+def _kernel(program: cl.Program, body: Body, buffers: Buffers) -> cl.Kernel:
+    kernel = cl.Kernel(program, kernel_name(body))
+    require_group(buffers.device, kernel, body.threads)
+    return kernel
 
 
 def _set_arguments(kernel: cl.Kernel, body: Body, buffers: Buffers, backwards: bool = False) -> Launch:
@@ -33,9 +40,10 @@ class Once:
 
     def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
         # In a fixed order, so that most models share this program and find it compiled.
-        program = build(buffers.device, single_kernels(sorted(bodies, key=kernel_name), target))
+        distinct = {kernel_name(body): body for body in sorted(bodies, key=kernel_name)}
+        program = build(buffers.device, single_kernels(list(distinct.values()), target))
         self._buffers = buffers
-        self._kernels = {name: cl.Kernel(program, name) for name in set(map(kernel_name, bodies))}
+        self._kernels = {name: _kernel(program, body, buffers) for name, body in distinct.items()}
 
     def launch(self, queue: cl.CommandQueue, body: Body) -> None:
         cl.enqueue_nd_range_kernel(queue, *_set_arguments(self._kernels[kernel_name(body)], body, self._buffers))
@@ -49,7 +57,7 @@ class Separate:
         self._buffers = buffers
         # Every second launch runs backwards, and so starts on what the one before left in the cache.
         self._launches = [
-            _set_arguments(cl.Kernel(program, kernel_name(body)), body, buffers, backwards=turn % 2 == 1)
+            _set_arguments(_kernel(program, body, buffers), body, buffers, backwards=turn % 2 == 1)
             for turn, body in enumerate(bodies)
         ]
         self._ports = [

@@ -1,15 +1,24 @@
 """Describe a real device to the compiler."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
+from typing import TypeVar
 
 import pyopencl as cl
 
+from pipeline.errors import DeviceError
 from pipeline.operators.target import Feature, Target
 from pipeline.runtime import pocl
 from pipeline.runtime.devices import Device
 
 # NVIDIA's driver reports 48 KB of local memory, but a kernel may declare what its generation really has.
 _NVIDIA_LOCAL_KILOBYTES = {(9, 0): 226}
+T = TypeVar("T")
+
+
+class GroupTooLarge(DeviceError):
+    limit: int
 
 
 @cache
@@ -42,6 +51,27 @@ def describe(device: Device) -> Target:
     if kilobytes := _NVIDIA_LOCAL_KILOBYTES.get(capability(device)):
         limits["local_bytes"] = kilobytes * 1024
     return Target("gpu", **limits, features=frozenset(features))
+
+
+def require_group(device: Device, kernel: cl.Kernel, threads: int) -> None:
+    """A kernel with many registers may allow smaller work-groups than its device does."""
+    limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl)
+    if limit < threads and capability(device) < (8, 0):  # there, kernels are compiled to fit the size they require
+        error = GroupTooLarge(f"a kernel needs work-groups of {threads}, but {device.name} allows it {limit}")
+        error.limit = limit
+        raise error
+
+
+def within_limits(device: Device, attempt: Callable[[Target], T]) -> T:
+    """`attempt` lowers and builds. It is repeated for the limits that are only known once kernels are built."""
+    target = describe(device)
+    while True:
+        try:
+            return attempt(target)
+        except GroupTooLarge as error:
+            if not 0 < error.limit < target.max_group:
+                raise
+            target = replace(target, max_group=error.limit)
 
 
 def capability(device: Device) -> tuple[int, int]:

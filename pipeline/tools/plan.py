@@ -4,10 +4,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-from pipeline.api.engine import Tuning, choices_for, compile_model
+from pipeline.api.engine import Tuning, choices_for
+from pipeline.compiler.kept import lower_once
 from pipeline.description.model import Model
+from pipeline.graph.build import build_graph
 from pipeline.operators.operator import Operator
 from pipeline.runtime.devices import Device
+from pipeline.runtime.targets import describe
 from pipeline.tools.units import in_bytes, in_flops
 
 Record = dict[str, Any]
@@ -31,7 +34,8 @@ def describe_operator(index: int, operator: Operator) -> Record:
 
 
 def make_plan(model: Model, device: Device, tuning: Tuning = None) -> Record:
-    graph, program = compile_model(model, device, choices_for(device, tuning))
+    graph = build_graph(model)
+    program = lower_once(graph, describe(device), choices_for(device, tuning))
     places = program.memory.places
     operators = []
     for index, operator in enumerate(program.operators):

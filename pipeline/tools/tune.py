@@ -16,9 +16,10 @@ from pipeline.graph.build import build_graph
 from pipeline.graph.reference import relative_error
 from pipeline.layers.kind import Array
 from pipeline.operators.operator import Choice, Decision
+from pipeline.operators.target import Target
 from pipeline.runtime.devices import Device
 from pipeline.runtime.executable import Executable
-from pipeline.runtime.targets import describe
+from pipeline.runtime.targets import describe, within_limits
 from pipeline.tools.bench import random_inputs
 
 Choices = dict[str, Choice]
@@ -61,7 +62,7 @@ class Tuner:
     def search(self, budget: float, clock: Callable[[], float] = time.monotonic) -> Iterator[Progress]:
         """Yields after each round. A round is started only if one like the last would end within the budget."""
         deadline = clock() + budget
-        best = self._measure({})
+        best = within_limits(self._device, self._untuned)
         first = best.whole
         if self._lower(self._known).decisions != best.program.decisions:
             best = self._better(best, self._known)
@@ -75,6 +76,10 @@ class Tuner:
                 return
             best = self._round(best, _next_candidates(best.program, untried))
             took = clock() - start
+
+    def _untuned(self, target: Target) -> _Trial:
+        self._target = target
+        return self._measure({})
 
     def _untried(self, program: Program) -> dict[str, list[Choice]]:
         self._tried.update(_chosen(program).items())

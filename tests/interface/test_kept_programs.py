@@ -47,7 +47,7 @@ def test_each_difference_is_lowered_once(lowered, monkeypatch):
     made = [sources(kept.lower_once(*case)) for case in cases]
     assert [sources(kept.lower_once(*case)) for case in cases] == made
     assert len(lowered) == 1 + len(cases)
-    monkeypatch.setattr(kept, "_code_version", lambda: "another release")
+    monkeypatch.setattr(kept, "CODE_VERSION", "another release")
     kept.lower_once(graph_of(), TARGET, {})
     assert len(lowered) == 2 + len(cases)
 
