@@ -86,6 +86,7 @@ INLINE uint draw(volatile global uint *counter) {
     asm volatile("atom.global.inc.u32 %0, [%1], 0x7fffffff;" : "=r"(count) : "l"(counter) : "memory");
     return count;
 }
+INLINE void give_up(void) { asm volatile("trap;"); }
 // A counter through which work-groups publish what they wrote.
 INLINE void publish(volatile global uint *counter) { asm volatile("red.release.gpu.global.inc.u32 [%0], 0x7fffffff;" :: "l"(counter) : "memory"); }
 INLINE uint published(volatile global uint *counter) {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from pipeline.layers.kind import Array
 from pipeline.operators.body import Body
 from pipeline.operators.sources import kernel_name, resident_case, resident_kernel, single_kernels
 from pipeline.operators.target import Target
@@ -78,15 +79,7 @@ class Resident:
     """See `kernels/launch/resident.cl`."""
 
     def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        distinct = {resident_case(body): body for body in bodies}
-        numbers, first = {case: number for number, case in enumerate(distinct)}, 0
-        table = np.zeros(_table_shape(bodies), np.uint64)
-        for row, body in zip(table, bodies, strict=True):
-            tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-            row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[resident_case(body)], *tensors
-            first += body.tiles
-
-        source = resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target)
+        source, table = resident_program(bodies, buffers, target)
         self._kernel = cl.Kernel(build(buffers.device, source), "resident")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(96, np.uint32), table)]
@@ -117,9 +110,25 @@ def _table_shape(bodies: Sequence[Body]) -> tuple[int, int]:
     return len(bodies), _RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies)
 
 
+def resident_program(bodies: Sequence[Body], buffers: Buffers, target: Target) -> tuple[str, Array]:
+    """The kernel's source, and its table."""
+    distinct = {resident_case(body): body for body in bodies}
+    numbers, first = {case: number for number, case in enumerate(distinct)}, 0
+    table = np.zeros(_table_shape(bodies), np.uint64)
+    for row, body in zip(table, bodies, strict=True):
+        tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
+        row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[resident_case(body)], *tensors
+        first += body.tiles
+
+    return resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target), table
+
+
+def runs_resident(bodies: Sequence[Body], buffers: Buffers, target: Target) -> bool:
+    if not target.has_resident_groups:
+        return "resident" in target.features
+    table = 8 * math.prod(_table_shape(bodies))  # a GPU keeps it in local memory too
+    return table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
+
+
 def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
-    resident = "resident" in target.features
-    if target.has_resident_groups:  # a GPU keeps the table in local memory too
-        table = 8 * math.prod(_table_shape(bodies))
-        resident = table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
-    return (Resident if resident else Separate)(bodies, buffers, target)
+    return (Resident if runs_resident(bodies, buffers, target) else Separate)(bodies, buffers, target)

@@ -18,6 +18,7 @@ import numpy as np
 from pipeline.operators.sources import kernel_name, single_kernels
 from pipeline.operators.tensor import ITEM_BYTES
 from pipeline.runtime import executable, preparation
+from pipeline.runtime.launchers import resident_program, runs_resident
 from tests.engine.harness import GUARD_BYTES
 from tests.nvidia.assembling import BUILT_INS, CLANG, H100
 
@@ -26,6 +27,8 @@ HOST = """
 #define get_group_id(axis) current_group()
 #define get_num_groups(axis) group_count()
 #define barrier(flags) meet_all()
+#define atomic_sub(counter, count) (*(counter) -= (count))
+#define atomic_xchg(counter, count) (*(counter) = (count))
 #define convert_ushort(x) ((ushort)(x))
 #define convert_uint(x) ((uint)(x))
 #define sqrt(x) EACH(x, __builtin_sqrtf(lanes[i]))
@@ -60,9 +63,8 @@ def for_the_host(source):
     source = re.sub(r"(?m)^INLINE (.*?\)) (\{.*\}$|\{$(?s:.*?)^\})", declaration, source)
     source = re.sub(r"(?m)^#define .*asm.*|^ *asm volatile.*|^__attribute__\(\(reqd.*", "", source)
     source = re.sub(r"local uint4 scratch\[.*", "local uint4 *scratch = local_start();", source)
-    return source.replace("(uint)(size_t)pointer", "(size_t)pointer - (size_t)local_start()").replace(
-        "kernel void", "void"
-    )
+    source = source.replace("(uint)(size_t)pointer", "(size_t)pointer - (size_t)local_start()")
+    return re.sub(r"kernel void (?!resident)", "void ", source)  # only a kernel may declare local variables
 
 
 def entry(body):
@@ -97,17 +99,36 @@ def _kernels(source):
 
 
 class Emulated:
-    """Takes the place of every launcher."""
+    """Takes the place of every launcher. A part always runs as separate kernels, which may touch only their own."""
 
     def __init__(self, bodies, buffers, target):
-        self._bodies, self._buffers = list(bodies), buffers
+        self._bodies, self._buffers, self._target = list(bodies), buffers, target
+        self._counters = np.zeros(96, np.uint32)
         distinct = sorted({kernel_name(body): body for body in bodies}.values(), key=kernel_name)
         self._kernels = _kernels(for_the_host(single_kernels(distinct, target)) + "".join(map(entry, distinct)))
 
     def enqueue(self, queue, part=None):
-        for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
-            self.launch(queue, body)
+        if part is None and runs_resident(self._bodies, self._buffers, self._target):
+            queue.finish()
+            self._run_resident()
+        else:
+            for body in self._bodies if part is None else self._bodies[part.start : part.stop]:
+                self.launch(queue, body)
         return []
+
+    def _run_resident(self):
+        """The first work-group draws every tile, and the second finds none left."""
+        source, table = resident_program(self._bodies, self._buffers, self._target)
+        arrays = [self._counters, table, *(buffer.hostbuf for buffer in self._buffers.slots)]
+        given = [f"(global void *)values[{number}]" for number in range(len(arrays))]
+        given[2:2] = "0", str(len(table))
+        source = for_the_host(source) + f"void enter(const ulong *values) {{ resident({', '.join(given)}); }}\n"
+        extents = np.array([(array.ctypes.data, array.nbytes) for array in arrays], np.uint64)
+        _emulator().allow(extents.ctypes, len(extents))
+        values, local_bytes = extents[:, 0].copy(), max(body.local_bytes for body in self._bodies)
+        fault = _emulator().launch(_kernels(source).enter, values.ctypes, 2, self._target.group, local_bytes)
+        assert not fault, f"the resident kernel: {fault.decode()}"
+        assert not self._counters.any(), "the resident kernel left its counters set"
 
     def launch(self, queue, body):
         queue.finish()

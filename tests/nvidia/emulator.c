@@ -280,6 +280,13 @@ uint count_round(uint counter, uint last) {
     return before;
 }
 
+// ---- The resident kernel's counters. Work-groups run one after another, so a tile that is not done never will be.
+
+uint draw(uint *counter) { return (*counter)++; }
+void publish(uint *counter) { ++*counter; }
+uint published(uint *counter) { return *counter; }
+void give_up(void) { require(0, "a wait for a tile that nobody computes"); }
+
 // ---- Warp-group products
 
 static void read_row(float *values, int type, uint64_t descriptor, uint row) {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.resources import KERNELS
-from tests.engine.harness import Network, description, target_for
+from tests.engine.harness import Network, description, target_for, with_chains
 from tests.engine.random_networks import check_case, draw_case
 from tests.nvidia import emulating
 from tests.nvidia.assembling import CLANG, H100
@@ -167,6 +167,16 @@ def test_a_constant_is_converted_for_a_kernel_that_moves_its_bits():
     with hopper() as target:
         for program in programs(network, target, "pair", [0]):
             network.check(program)
+
+
+def test_a_resident_chain_waits_once_for_a_tile_even_if_some_strips_read_only_padding():
+    layers = [{"softmax": {"axis": 1}}, conv(16), "relu", {"depthwise_conv": {"kernel": 1, "pad": 2}}]
+    network = Network(description((2, 8, 9, 7), [*layers, {"softmax": {"axis": 1}}]))
+    with hopper() as target:
+        program = network.lower(target, with_chains)
+        assert "resident" in program.target.features
+        assert any(body.parts and body.parts[0].awaits for each in program.operators for body in each.launches)
+        network.check(program)
 
 
 def test_equal_runs_are_joined_only_in_the_ways_open_to_each():
