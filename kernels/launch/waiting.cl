@@ -6,6 +6,7 @@ typedef struct { volatile global uint *done, *drawn; uint awaited, next_ticket; 
 INLINE void await_earlier(Turn *turn) {
     if (get_local_id(0) == 0) {
         // About a minute: a fault then ends in an error, and does not hold the GPU for ever.
+        #pragma unroll 1
         for (uint spins = 0; published(turn->done) < turn->awaited; spins++) if (spins == 1 << 27) give_up();
         // By now all work-groups hold a ticket, so the next is unlikely to be for the same launch.
         if (turn->awaited) turn->next_ticket = draw(turn->drawn);
