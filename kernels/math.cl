@@ -40,6 +40,10 @@ INLINE floatN pick_N(floatN x, intN places) {
 INLINE float across_sum_N(floatN x) { return {{ "across_sum_%d" % (width // 2) if width > 2 }}(x.lo + x.hi); }
 {% endmacro %}
 
+{% macro across_or(width, target) %}
+INLINE uint across_or_N(uintN x) { return {{ "across_or_%d" % (width // 2) if width > 2 }}(x.lo | x.hi); }
+{% endmacro %}
+
 {% macro across_max(width, target) %}
 INLINE float across_max_N(floatN x) { return {{ "across_max_%d" % (width // 2) if width > 2 }}(larger_{{ width // 2 }}(x.lo, x.hi)); }
 {% endmacro %}

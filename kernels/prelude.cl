@@ -3,6 +3,10 @@
 // Bodies stay apart so that each is compiled once, however often it is called.
 #define BODY static __attribute__((noinline, min_vector_width(512)))
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
+#define LOWEST_BIT __builtin_ctzl
+// Keeps an address in one register, where the compiler would fold its parts into each load.
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 // The driver's min, max, vloadn and vstoren are calls that it does not always inline.
 #undef min
 #undef max
@@ -15,6 +19,9 @@ INLINE int max(int a, int b) { return a > b ? a : b; }
 #define INLINE static inline{{ ' __attribute__((always_inline))' if "ptx" in target.features }}
 #define BODY INLINE
 #define PREFETCH(address)
+#define PREFETCH_NEAR(address)
+#define LOWEST_BIT(bits) popcount(~(bits) & ((bits) - 1))
+#define OPAQUE(pointer)
 #define READ_LOOSE(space, scalar, width, pointer) vload##width(0, pointer)
 #define WRITE_LOOSE(space, scalar, width, pointer, bits) vstore##width(bits, 0, pointer)
 {% endif %}

@@ -105,7 +105,7 @@
 
 {% if not product.is_long %}
             #pragma unroll
-            for (int i = 0; i < {{ rows * vectors }}; i++) totals[i] = sums[i];
+            for (int i = 0; i < {{ rows * vectors }}; i++) totals[i] = sums[i]{{ " + 0.0f" if product.sparse }};
 {% endif %}
             #pragma unroll {{ rows if unrolled else 1 }}
             for (int i = 0; i < {{ rows }}; i++) {

@@ -17,6 +17,7 @@ from pipeline.graph.gates import merge_gates
 from pipeline.graph.graph import Graph, Node
 from pipeline.graph.padding import merge_padding
 from pipeline.graph.shortcuts import merge_shortcuts
+from pipeline.graph.sparsity import mark_rectified
 from pipeline.operators.families import configure
 from pipeline.operators.operator import Choice, Chooser, Draft, Operator
 from pipeline.operators.rearranging import view_of
@@ -31,6 +32,8 @@ def lower(graph: Graph, target: Target, choices: Mapping[str, Choice] | None = N
     if "ptx" in target.features:  # elsewhere, it would cost a convolution the use of Winograd's method
         graph = merge_shortcuts(graph)
     graph = merge_gates(fuse_epilogues(graph))
+    if target.is_cpu:
+        graph = mark_rectified(graph)
     chooser = Chooser(choices or {})
     lowering = _Lowering(graph, target := choose_residence(graph, target, chooser), chooser)
     inputs = {port.name: lowering.values[port.value] for port in graph.inputs}

@@ -24,6 +24,7 @@ class Node:
     folded: "Node | None" = None  # a batch norm that is folded into the weights
     shortcut: "Node | None" = None  # a 1×1 convolution of a second input, whose products join the same sums
     epilogue: tuple["Node", ...] = ()  # element-wise layers, in order; each reads the result so far as RUNNING
+    sparse: bool = False  # whether many values of its input are likely to be 0
     unfused: str = ""  # why it was not merged into the node before it
 
     def reads(self) -> Iterator[str]:

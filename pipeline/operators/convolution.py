@@ -11,6 +11,7 @@ from pipeline.layers.window import Window, planar
 from pipeline.operators import winograd
 from pipeline.operators.body import BodyWriter
 from pipeline.operators.epilogue import Epilogue, biased
+from pipeline.operators.gemm import sparse
 from pipeline.operators.gemm.cores import core_choices, multiply
 from pipeline.operators.gemm.interleaving import can_interleave, fill, interleaved
 from pipeline.operators.gemm.product import Product, Shortcut
@@ -59,7 +60,7 @@ def convolution_product(draft: Draft) -> tuple[Product, Epilogue]:
         )
     epilogue, weight = biased(draft, bias), _bundled(draft, weight)
     by_group = epilogue.view(lambda y: _by_group(y, weight.shape[0]))
-    product = replace(_product(draft, window, weight, by_group), shortcut=shortcut)
+    product = replace(_product(draft, window, weight, by_group), shortcut=shortcut, sparse=node.sparse)
     draft.flops = 2 * draft.output.size * (channels // groups * window.taps + product.shortcut_depth)
     return product, epilogue
 
@@ -102,7 +103,8 @@ def _choices(draft: Draft, product: Product) -> list[Choice]:
     if not suits_winograd(product.window, product.groups):
         return direct
     fast = [choice for choice in winograd.choices(draft) if winograd.cost(draft, choice.tile[0]) < 1.3]
-    return [*fast, *direct] if fast and winograd.cost(draft, fast[0].tile[0]) < 0.9 else [*direct, *fast]
+    needed = 0.9 / (sparse.GAIN if direct[0].core == "sparse" else 1)
+    return [*fast, *direct] if fast and winograd.cost(draft, fast[0].tile[0]) < needed else [*direct, *fast]
 
 
 def _by_group(tensor: Tensor, groups: int) -> Tensor:

@@ -1,5 +1,7 @@
 """Dense layers and products of two tensors."""
 
+from dataclasses import replace
+
 from pipeline.operators.epilogue import biased, epilogue_of
 from pipeline.operators.gemm.cores import core_choices, multiply
 from pipeline.operators.gemm.product import Product
@@ -22,7 +24,7 @@ def dense_product(draft: Draft) -> Product:
 
     epilogue = biased(draft, fold(draft, weight.merge([1], [2])), axis).view(rows)
     draft.flops = 2 * draft.output.size * x.shape[axis]
-    return Product.of_matrices(rows(x), weight, epilogue, node.options.dtype)
+    return replace(Product.of_matrices(rows(x), weight, epilogue, node.options.dtype), sparse=node.sparse)
 
 
 def configure_matmul(draft: Draft) -> None:

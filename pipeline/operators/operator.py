@@ -110,7 +110,7 @@ class Draft:
             if self.strip
             else ""
         )
-        notes = (in_chain, "staged" * self.staged, "portable" * node.options.portable)
+        notes = (in_chain, "staged" * self.staged, "sparse" * node.sparse, "portable" * node.options.portable)
         return " ".join([node.kind, *tensors, *params, *fused, *filter(None, notes)])
 
     def choose(self, candidates: Sequence[Choice]) -> Choice:

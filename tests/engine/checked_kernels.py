@@ -25,6 +25,7 @@ ROWS = [
     ([(1, 9, 4, 5)], [{"conv": {"out": 18, "kernel": [2, 3], "pad": 1, "method": "direct"}}]),
     ([(1, 6, 4, 5)], [{"conv": {"out": 6, "kernel": 2, "groups": 2, "dilation": 2, "pad": 1, "method": "im2col"}}]),
     ([(1, 5, 5, 7)], [{"conv": {"out": 6, "kernel": 3, "pad": 1, "method": "winograd"}}]),
+    ([(1, 35, 3, 5)], ["relu", {"conv": {"out": 61, "kernel": [1, 2], "pad": [0, 1, 1, 1]}}]),
     ([(1, 5, 3, 2)], [{"conv_transpose": {"out": 3, "kernel": [1, 3], "stride": 2}}]),
     ([(1, 16, 3, 5)], [{"depthwise_conv": {"kernel": 3, "pad": 1}}, {"conv": {"out": 5, "kernel": 1}}]),
     ([(1, 32, 2, 3)], [NORM, {"conv": {"out": 32, "kernel": 1}}, "relu"]),

@@ -24,7 +24,7 @@ BINARY = [name for name, kind in KINDS.items() if isinstance(kind, Binary)]
 def cases(draw, most_steps=8, usual=None):
     """`seed` gives the weights, the inputs and, if `tuned`, every choice. `target` changes the device's traits.
 
-    A `usual` network is mostly the blocks and widths of real ones, in 16 bits: the fastest kernels take only those.
+    A `usual` network is mostly the blocks and widths of real ones: the fastest kernels take only those.
     """
     builder = _Builder(draw, usual)
     for _ in range(builder.pick(range(1, most_steps + 1))):
@@ -55,7 +55,7 @@ class _Builder:
         self.usual = self.chance(0.35) if usual is None else usual
         if self.usual:
             rank, self.restlessness = 4, self.pick([0, 0, 0, 0.05])
-            self.options = {"dtype": self.pick(["f16", "f16", "bf16"])}
+            self.options = {"dtype": self.pick(["f16", "f16", "bf16", "f32", "f32"])}
         shape = [self.pick([1, 1, 2, 3, 5]), self.channels(), *(self.pick(SIZES) for _ in range(3))][:rank]
         if self.usual and self.chance(0.3):
             shape[1:] = self.pick([3, 3, 1, 4]), *(self.pick(range(5, 60)) for _ in range(2))

@@ -2,18 +2,26 @@
 
 from dataclasses import replace
 
-from pipeline.operators.gemm import local, mma, patch, tiled, vector, wgmma
+from pipeline.operators.gemm import local, mma, patch, sparse, tiled, vector, wgmma
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 
-_CORES = {"vector": vector, "tiled": tiled, "mma": mma, "local": local, "wgmma": wgmma, "patch": patch}
+_CORES = {
+    "vector": vector,
+    "sparse": sparse,
+    "tiled": tiled,
+    "mma": mma,
+    "local": local,
+    "wgmma": wgmma,
+    "patch": patch,
+}
 
 
 def core_choices(draft: Draft, product: Product, method: str) -> list[Choice]:
     """The likeliest to be fastest come first."""
     target = draft.target
     if target.is_cpu:
-        return vector.choices(draft, product, method)
+        return [*sparse.choices(draft, product, method), *vector.choices(draft, product, method)]
     if "ptx" not in target.features:
         return tiled.choices(draft, product, method)
     # Chains and the resident kernel fix the work-group's size, and have small products.

@@ -40,6 +40,7 @@ class Product:
     dtype: str  # the precision asked for
     gate: Tensor | None = None  # like x, which it multiplies; only for a matrix
     shortcut: Shortcut | None = None  # it and x have whole vectors, and there is one group
+    sparse: bool = False  # whether many values of x are likely to be 0
 
     @classmethod
     def of_matrices(cls, x: Tensor, weights: Tensor, epilogue: Epilogue, dtype: str) -> "Product":

@@ -14,6 +14,18 @@ _LINE = 64
 
 
 def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
+    lanes, best = vector_width(draft.target, product.columns), tiles(draft, product)[:4]
+    return [
+        Choice(method, "vector", (*tile, *region))
+        for tile in best
+        for region in regions(draft.target, product, tile[0], tile[1] * lanes)[
+            : 1 if draft.strip or tile != best[0] else 4
+        ]
+    ]
+
+
+def tiles(draft: Draft, product: Product) -> list[Pair]:
+    """The rows and vectors that fit in the registers, best first."""
     target = draft.target
     lanes = vector_width(target, product.columns)
     count = divide_up(product.columns, lanes)
@@ -29,22 +41,16 @@ def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
         return tiles * ((product.depth / step * each) * (1.1 if spills else 1) + 4 * rows * product.runs + 20)
 
     fitting = max(1, target.local_bytes // 2 // (4 * product.depth + 128)) if _gathers(target, product) else 8
-    tiles = [
+    fits = [
         (rows, vectors)
         for vectors in range(1, min(count, 6) + 1)
         for rows in range(1, min(rows_at_once, fitting, 8) + 1)
         if (rows + 1) * vectors + 1 <= target.registers and draft.slab % (vectors * lanes) == 0
     ]
-    best = sorted(tiles, key=cycles)[:4]
-    regions = {tile: _regions(target, product, tile[0], tile[1] * lanes) for tile in best}
-    return [
-        Choice(method, "vector", (*tile, *region))
-        for tile in best
-        for region in regions[tile][: 1 if draft.strip or tile != best[0] else 4]
-    ]
+    return sorted(fits, key=cycles)
 
 
-def _regions(target: Target, product: Product, rows: int, panel: int) -> list[Pair]:
+def regions(target: Target, product: Product, rows: int, panel: int) -> list[Pair]:
     """Ways to share the work out, best first: evenly, and bringing little into each core's cache."""
     panels = product.groups * divide_up(product.columns, panel)
     row_bytes = 4 * product.depth / (1 if _gathers(target, product) else product.window.kernel[0] ** 1.5)

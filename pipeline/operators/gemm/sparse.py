@@ -1,0 +1,76 @@
+"""The CPU's core for rows with many zeros: see `kernels/gemm/sparse.cl`.
+
+A choice's `tile` is that of the `vector` core, which takes the regions with few zeros, and then the span: how many of
+that core's panels make one here.
+"""
+
+from dataclasses import replace
+
+from pipeline.operators.body import Body, BodyWriter
+from pipeline.operators.gemm import vector
+from pipeline.operators.gemm.product import Product
+from pipeline.operators.operator import Choice, Draft
+from pipeline.operators.tensor import divide_up
+
+GAIN = 1.4  # over the `vector` core, when half of the values are 0
+_WIDTHS = range(6, 13)  # vectors of sums: enough to hide their latency, and few enough for 16 registers
+_WEIGHT_BYTES = 32 * 1024  # of one stretch: a first-level cache
+_LEAST_ROWS, _MOST_ROWS = 16, 128  # that share a stretch
+
+
+def _suits(draft: Draft, product: Product) -> bool:
+    is_plain = product.dtype == "f32" and product.has_plain_runs("f32") and not product.is_long
+    is_large = product.run >= 32 and product.rows // draft.calls >= _LEAST_ROWS
+    return product.sparse and draft.target.vector_width >= 8 and is_plain and is_large
+
+
+def choices(draft: Draft, product: Product, method: str) -> list[Choice]:
+    if not _suits(draft, product):
+        return []
+    lanes = draft.target.vector_width
+    count = divide_up(product.columns, lanes)
+    # A value costs a load for each vector of weights, and more to find it. Each place in the other's ranking costs 1%.
+    timed = [
+        (divide_up(count, vectors * span) * (vectors * span + 1.5) * (1 + place / 100), rows, vectors, span)
+        for place, (rows, vectors) in enumerate(vector.tiles(draft, product)[:10])
+        for span in range(1, 7)
+        if vectors * span in _WIDTHS
+        and divide_up(count, vectors) % span == 0
+        and draft.slab % (vectors * span * lanes) == 0
+    ]
+    return [
+        Choice(method, "sparse", (rows, vectors, *region, span))
+        for _, rows, vectors, span in sorted(timed)[:2]
+        for region in vector.regions(draft.target, product, rows, vectors * span * lanes)[: 1 if draft.strip else 2]
+    ]
+
+
+def configure(draft: Draft, product: Product, choice: Choice) -> Body:
+    rows, vectors, height, width, span = choice.tile
+    dense = vector.configure(draft, product, replace(choice, tile=(rows, vectors, height, width * span)))
+    writer, lanes, wide = BodyWriter(draft.target), draft.target.vector_width, vectors * span
+    shared = {each.name: writer.bind(each.name, each.tensor, writes=each.writes) for each in dense.arguments}
+    stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run) // 16 * 16
+    at_once = min(height, product.rows // draft.calls)
+    block = divide_up(at_once, divide_up(at_once, _MOST_ROWS))
+    values = product.loader(writer, lanes) | {
+        "weights": shared["weights"],
+        "epilogue": product.epilogue.bind(writer, 2, lanes),
+        "dense": dense,
+        "vectors": vectors,
+        "span": span,
+        "panels": divide_up(product.columns, wide * lanes),
+        "stretch": stretch,
+        "block": block,
+        "prefetches": divide_up(stretch * vectors * lanes // 16, block),
+        "most_nonzero": 0.72 * min(1, wide / 7),  # the share above which the other core is faster
+    }
+    return writer.write(
+        "gemm/sparse.cl",
+        (product.rows, dense.extent[1] // span),
+        (height, width),
+        values,
+        parts=(dense,),
+        local_bytes=dense.local_bytes,
+        channels=wide * lanes,
+    )
