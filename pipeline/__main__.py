@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 
@@ -20,6 +21,8 @@ def start() -> None:
     atexit.register(gc.freeze)
     # Decoding threads need the interpreter only for moments, and would wait 5 ms each time that this one has it.
     sys.setswitchinterval(0.0005)
+    # NumPy's idle threads would spin on every core for the first tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     signal.signal(signal.SIGTERM, _leave)
     main(prog_name="pipeline")
 

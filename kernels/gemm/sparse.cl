@@ -6,30 +6,33 @@
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
 {% set sums_type = vector("float", output.width) %}
-{% set pointer = x.argument.type %}
+{# A word is a float, or a pair of bf16 values. #}
+{% set word = "uint" if pairs else "float" %}
+{% set pointer = "%s %s *" % (x.argument.qualifiers, word) %}
 {% set wide = span * vectors %}
+{% set panel_words = product.runs * words * vectors * output.width %}
 {% set samples = 8 %}
-// A bit for each value of a stretch that is not 0.
+// A bit for each word of a stretch that is not 0.
 INLINE ulong $nonzero({{ pointer }}values) {
     const uint{{ width }} lanes = (uint{{ width }})({% for i in range(width) %}{{ 2 ** i }}{{ ", " if not loop.last }}{% endfor %});
     uint{{ width }} halves[2] = {(uint{{ width }})(0), (uint{{ width }})(0)};
     #pragma unroll
     for (int i = 0; i < {{ stretch }}; i += {{ width }})
-        halves[i / 32] |= as_uint{{ width }}(READ_LOOSE({{ x.argument.qualifiers }}, float, {{ width }}, values + i) != 0.0f) & lanes << i % 32;
+        halves[i / 32] |= as_uint{{ width }}(READ_LOOSE({{ x.argument.qualifiers }}, {{ word }}, {{ width }}, values + i) != 0) & lanes << i % 32;
     return across_or_{{ width }}(halves[0]) | (ulong)across_or_{{ width }}(halves[1]) << 32;
 }
 
 // Null for padding.
-INLINE {{ pointer }}$run({{ pointer }}source, int group, int row, int run) {
+INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int run) {
     int offset;
-    return $find(group, $locate(row), run, 0, &offset) ? source + offset : 0;
+    return $find(group, $locate(row), run, 0, &offset) ? ({{ pointer }})(source + offset) : 0;
 }
 
 {{ body }} {
     int count = 0;
     for (int i = 0; i < {{ samples }}; i++) {
         {{ pointer }}values = $run(source, (uint)column / {{ panels }}, row + (row_end - row) * i / {{ samples }}, {{ product.runs // 2 }});
-        if (values && row < row_end) count += popcount($nonzero(values + i * {{ product.run - stretch }} / {{ samples - 1 }}));
+        if (values && row < row_end) count += popcount($nonzero(values + i * {{ words - stretch }} / {{ samples - 1 }}));
     }
     if (count > {{ (most_nonzero * samples * stretch) | int }}) {
         {{ dense.name }}({{ dense.arguments | map(attribute="name") | join(", ") }}, scratch, row, row_end, column * {{ span }}, column_end * {{ span }});
@@ -55,9 +58,9 @@ INLINE {{ pointer }}$run({{ pointer }}source, int group, int row, int run) {
             if (!listed) continue;
             a[listed] = a[listed + 1] = a[listed + 2] = a[0];
 
-            for (int k = 0; k < {{ product.run }}; k += {{ stretch }}) {
-                const int start = min(k, {{ product.run - stretch }});  // the last stretch may overlap the one before
-                global const float *b = weights + {{ weights.index("group", "panel", 0, "run * %d + k" % product.run, 0) }};
+            for (int k = 0; k < {{ words }}; k += {{ stretch }}) {
+                const int start = min(k, {{ words - stretch }});  // the last stretch may overlap the one before
+                global const float *b = (global const float *)(weights + {{ weights.index("group", "panel", 0, "run * %d + k" % words, 0) }});
                 global const float *ahead = b + {{ stretch * vectors * output.width }};
                 ulong next = $nonzero(a[0] + start);
                 #pragma unroll 1
@@ -69,7 +72,7 @@ INLINE {{ pointer }}$run({{ pointer }}source, int group, int row, int run) {
                     #pragma unroll
                     for (int line = 0; line < {{ prefetches }}; line++, ahead += 16) {
 {% for part in range(span) %}
-                        PREFETCH(ahead + {{ weights.index(0, part, 0, 0, 0) }});
+                        PREFETCH(ahead + {{ part * panel_words }});
 {% endfor %}
                     }
                     {{ pointer }}values = a[i] + k;
@@ -79,11 +82,14 @@ INLINE {{ pointer }}$run({{ pointer }}source, int group, int row, int run) {
                     #pragma unroll 1
                     for (; left; left &= left - 1) {
                         const long j = LOWEST_BIT(left);
+                        const {{ word }} value = {{ "LOOSE(%s, uint, values + j)" % x.argument.qualifiers if pairs else "values[j]" }};
                         global const float *across = b + j * {{ vectors * output.width }};
                         OPAQUE(across);
                         #pragma unroll
-                        for (int v = 0; v < {{ wide }}; v++)
-                            sums[v] = values[j] * ((global const {{ sums_type }} *)(across + {{ weights.index(0, "v / %d" % vectors, 0, 0, 0) }}))[v % {{ vectors }}] + sums[v];
+                        for (int v = 0; v < {{ wide }}; v++) {
+                            const {{ sums_type }} weight = ((global const {{ sums_type }} *)(across + v / {{ vectors }} * {{ panel_words }}))[v % {{ vectors }}];
+                            sums[v] = {{ "dot_bf16_%d(value, weight, sums[v])" % output.width if pairs else "value * weight + sums[v]" }};
+                        }
                     }
                     #pragma unroll
                     for (int v = 0; v < {{ wide }}; v++) total[v] = sums[v];

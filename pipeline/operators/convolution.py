@@ -103,7 +103,7 @@ def _choices(draft: Draft, product: Product) -> list[Choice]:
     if not suits_winograd(product.window, product.groups):
         return direct
     fast = [choice for choice in winograd.choices(draft) if winograd.cost(draft, choice.tile[0]) < 1.3]
-    needed = 0.9 / (sparse.GAIN if direct[0].core == "sparse" else 1)
+    needed = 0.9 / (sparse.GAIN if direct[0].core == "sparse" and product.dtype == "f32" else 1)
     return [*fast, *direct] if fast and winograd.cost(draft, fast[0].tile[0]) < needed else [*direct, *fast]
 
 

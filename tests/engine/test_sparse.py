@@ -18,7 +18,7 @@ ROWS = [
     ([(2, 33, 9, 7)], ["relu", conv(121)]),
     ([(3, 200, 11, 13)], ["relu6", conv(250), {"batch_norm": {"eps": 1e-3}}, "silu"]),
     ([(2, 70, 9, 8)], [{"clip": {"min": 0}}, conv(96, 3, stride=2, pad=[1, 0, 2, 1])]),
-    ([(1, 96, 5, 6)], ["relu", conv(256, [1, 2], groups=2, dilation=2, pad=4)]),
+    ([(1, 132, 5, 6)], ["relu", conv(256, [1, 2], groups=2, dilation=2, pad=4)]),
     ([(19, 130)], ["relu", {"dense": {"out": 160}}]),
 ]
 
@@ -35,16 +35,19 @@ def only(core, turn=0):
     return pick
 
 
-@pytest.mark.parametrize(("width", "turn"), [(16, 0), (16, 3), (8, 0)])
-def test_both_cores_give_the_same_bits_at_every_density(width, turn):
+@pytest.mark.parametrize(("width", "dtype", "turn"), [(16, "f32", 0), (16, "f32", 3), (8, "f32", 0), (16, "bf16", 0)])
+def test_both_cores_give_the_same_bits_at_every_density(width, dtype, turn):
     target = target_for()
+    if dtype == "bf16" and "bf16_dot" not in target.features:
+        pytest.skip("needs a CPU that multiplies bf16")
     if width < target.vector_width:
         target = replace(target, vector_width=width, registers=16)
-    source = side_by_side(ROWS)
+    rows = ROWS[dtype == "bf16" :]  # pairs need an even number of channels, and twice as many
+    source = side_by_side(rows, dtype=dtype)
     for shift in (-9, -1, 0, 0.6, 9):
         network = Network(source, inputs={name: x + shift for name, x in Network(source).inputs.items()})
         program = network.lower(target, only("sparse", turn))
-        assert cores(program) == ["sparse"] * len(ROWS)
+        assert cores(program) == ["sparse"] * len(rows)
         results = network.check(program)
         for name, dense in network.run(network.lower(target, only("vector"))).items():
             assert results[name].tobytes() == dense.tobytes()

@@ -18,9 +18,14 @@ _WEIGHT_BYTES = 32 * 1024  # of one stretch: a first-level cache
 _LEAST_ROWS, _MOST_ROWS = 16, 128  # that share a stretch
 
 
+def _step(draft: Draft, product: Product) -> int:
+    """The values in a word. A pair of bf16 values is passed over only if both are 0."""
+    return 2 if vector.uses_pairs(draft.target, product) else 1
+
+
 def _suits(draft: Draft, product: Product) -> bool:
-    is_plain = product.dtype == "f32" and product.has_plain_runs("f32") and not product.is_long
-    is_large = product.run >= 32 and product.rows // draft.calls >= _LEAST_ROWS
+    is_plain = not vector.gathers_rows(draft.target, product) and not product.is_long
+    is_large = product.run >= 32 * _step(draft, product) and product.rows // draft.calls >= _LEAST_ROWS
     return product.sparse and draft.target.vector_width >= 8 and is_plain and is_large
 
 
@@ -50,7 +55,8 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     dense = vector.configure(draft, product, replace(choice, tile=(rows, vectors, height, width * span)))
     writer, lanes, wide = BodyWriter(draft.target), draft.target.vector_width, vectors * span
     shared = {each.name: writer.bind(each.name, each.tensor, writes=each.writes) for each in dense.arguments}
-    stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run) // 16 * 16
+    step = _step(draft, product)
+    stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
     at_once = min(height, product.rows // draft.calls)
     block = divide_up(at_once, divide_up(at_once, _MOST_ROWS))
     values = product.loader(writer, lanes) | {
@@ -61,6 +67,8 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         "span": span,
         "panels": divide_up(product.columns, wide * lanes),
         "stretch": stretch,
+        "words": product.run // step,
+        "pairs": step == 2,
         "block": block,
         "prefetches": divide_up(stretch * vectors * lanes // 16, block),
         "most_nonzero": 0.72 * min(1, wide / 7),  # the share above which the other core is faster

@@ -30,7 +30,7 @@ def tiles(draft: Draft, product: Product) -> list[Pair]:
     lanes = vector_width(target, product.columns)
     count = divide_up(product.columns, lanes)
     rows_at_once = product.rows // draft.calls
-    step = 2 if _uses_pairs(target, product) else 1
+    step = 2 if uses_pairs(target, product) else 1
 
     def cycles(tile: Pair) -> float:
         """Two multiplications and two loads each cycle, and eight sums to hide their latency."""
@@ -40,7 +40,7 @@ def tiles(draft: Draft, product: Product) -> list[Pair]:
         tiles = divide_up(rows_at_once, rows) * divide_up(count, vectors)
         return tiles * ((product.depth / step * each) * (1.1 if spills else 1) + 4 * rows * product.runs + 20)
 
-    fitting = max(1, target.local_bytes // 2 // (4 * product.depth + 128)) if _gathers(target, product) else 8
+    fitting = max(1, target.local_bytes // 2 // (4 * product.depth + 128)) if gathers_rows(target, product) else 8
     fits = [
         (rows, vectors)
         for vectors in range(1, min(count, 6) + 1)
@@ -53,7 +53,7 @@ def tiles(draft: Draft, product: Product) -> list[Pair]:
 def regions(target: Target, product: Product, rows: int, panel: int) -> list[Pair]:
     """Ways to share the work out, best first: evenly, and bringing little into each core's cache."""
     panels = product.groups * divide_up(product.columns, panel)
-    row_bytes = 4 * product.depth / (1 if _gathers(target, product) else product.window.kernel[0] ** 1.5)
+    row_bytes = 4 * product.depth / (1 if gathers_rows(target, product) else product.window.kernel[0] ** 1.5)
     tallest = max(1, int(_CACHE_BYTES / row_bytes / rows))
     tiles = divide_up(product.rows, rows)
     least = divide_up(tiles, tallest)
@@ -76,19 +76,19 @@ def regions(target: Target, product: Product, rows: int, panel: int) -> list[Pai
     )
 
 
-def _uses_pairs(target: Target, product: Product) -> bool:
+def uses_pairs(target: Target, product: Product) -> bool:
     return product.dtype == "bf16" and "bf16_dot" in target.features and product.columns > 2
 
 
-def _gathers(target: Target, product: Product) -> bool:
-    if _uses_pairs(target, product):
+def gathers_rows(target: Target, product: Product) -> bool:
+    if uses_pairs(target, product):
         return not product.has_plain_runs("bf16") or product.run % 2 == 1
     return not product.has_plain_runs("f32")
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     target, (rows, vectors, height, width) = draft.target, choice.tile
-    pairs, gathers = _uses_pairs(target, product), _gathers(target, product)
+    pairs, gathers = uses_pairs(target, product), gathers_rows(target, product)
     step, dtype, item = (2, "bf16", 2) if pairs else (1, "f32", 4)
     lanes = vector_width(target, product.columns)
     panels, depth = divide_up(product.columns, vectors * lanes), round_up(product.depth, step)
