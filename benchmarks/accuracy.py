@@ -2,28 +2,18 @@
 
 import argparse
 import copy
-from pathlib import Path
 
 import numpy as np
 import timm
 import torch
-from cases import SHIPPED
-from PIL import Image
+from cases import SHIPPED, crops
 from race import print_heading, print_row
 
 import pipeline
 from pipeline.api.blueprint import Blueprint
 from pipeline.graph.reference import relative_error
 
-PHOTOS = Path(__file__).parent.parent / "tests" / "data" / "photos"
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-
-
-def crops(count: int) -> np.ndarray:
-    photos = [np.asarray(Image.open(path).convert("RGB").resize((288, 288))) for path in sorted(PHOTOS.glob("*.*g"))]
-    corners = np.random.default_rng(0).integers(0, 64, (count, 2))
-    cut = [photos[n % len(photos)][top : top + 224, left : left + 224] for n, (top, left) in enumerate(corners)]
-    return np.ascontiguousarray((np.stack(cut).transpose(0, 3, 1, 2) / 255 - 0.45) / 0.225, np.float32)
 
 
 def mean_error(results: np.ndarray, references: np.ndarray) -> float:

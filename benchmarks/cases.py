@@ -1,4 +1,4 @@
-"""One network, as timm's module and as ours, with the same random weights, and the flags that choose such cases."""
+"""One network, as timm's module and as ours, with the same weights, and the flags that choose such cases."""
 
 import argparse
 import copy
@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
+from PIL import Image
 
 import pipeline
 from pipeline.api.blueprint import Blueprint
 from pipeline.graph.reference import relative_error
 
+PHOTOS = Path(__file__).parent.parent / "tests" / "data" / "photos"
 SHIPPED = {
     "resnet18": "resnet18",
     "resnet50": "resnet50",
@@ -36,23 +38,35 @@ def parser(description: str, batches: list[int], dtypes: list[str]) -> argparse.
     return flags
 
 
+def crops(count: int) -> np.ndarray:
+    photos = [np.asarray(Image.open(path).convert("RGB").resize((288, 288))) for path in sorted(PHOTOS.glob("*.*g"))]
+    corners = np.random.default_rng(0).integers(0, 64, (count, 2))
+    cut = [photos[n % len(photos)][top : top + 224, left : left + 224] for n, (top, left) in enumerate(corners)]
+    return np.ascontiguousarray((np.stack(cut).transpose(0, 3, 1, 2) / 255 - 0.45) / 0.225, np.float32)
+
+
 @dataclass
 class Case:
     name: str
     batch: int
+    checkpoint: bool = False  # a shipped model's own weights on crops of photos, instead of random values
 
     def __post_init__(self) -> None:
         name, _, size = self.name.partition("@")
         torch.manual_seed(0)
         self.module = timm.create_model(SHIPPED.get(name, name)).eval()
         self.x = np.random.default_rng(0).standard_normal((self.batch, 3, *[int(size or 224)] * 2), np.float32)
+        self._weights = None if self.checkpoint else "random"
         if self.name in SHIPPED:
-            weights = Blueprint(self.name, weights="random").weights
+            self.x = crops(self.batch) if self.checkpoint else self.x
+            weights = Blueprint(self.name, weights=self._weights).weights
             self.module.load_state_dict({key: torch.tensor(weights[key]) for key in weights}, strict=False)
         else:
             for parameter in self.module.parameters():  # timm starts some gains at 0, which would hide whole branches
                 if parameter.ndim == 1 and parameter.abs().max() < 1e-3:
                     parameter.data.uniform_(0.05, 0.2)
+            with torch.no_grad():  # with others, the values grow past the range of f16
+                self.x /= max(1, self.module(torch.tensor(self.x[:1])).abs().max().item() / 1000)
         self._rows = sorted({0, self.batch - 1})
         with torch.no_grad():
             self._reference = copy.deepcopy(self.module).double()(torch.tensor(self.x[self._rows]).double()).numpy()
@@ -74,5 +88,5 @@ class Case:
                 settings["tuning"] = Path(folder) / "untuned.json"
                 settings["tuning"].write_text('{"format": 1, "devices": []}')
             if self.name in SHIPPED:
-                return pipeline.load(self.name, weights="random", outputs=["logits"], **settings)
+                return pipeline.load(self.name, weights=self._weights, outputs=["logits"], **settings)
             return pipeline.load(self.export(folder, any_batch=True), **settings)

@@ -37,12 +37,14 @@ def ceilings() -> tuple[float, float]:
 
 
 def main() -> None:
-    flags = parser(__doc__, [1, 16], ["f32", "bf16"]).parse_args()
+    arguments = parser(__doc__, [1, 16], ["f32", "bf16"])
+    arguments.add_argument("--checkpoints", action="store_true", help="run photos through the trained weights")
+    flags = arguments.parse_args()
     ratios = defaultdict(list)
     headings = ["model", "type", "batch", "ours, ms", "error", "faster peer", "its ms", "its error", "ratio"]
     print_heading(*headings, *["tuned ratio"] * bool(flags.tuning))
     for dtype, name, batch in product(flags.dtype, flags.models, flags.batch):
-        case = Case(name, batch)
+        case = Case(name, batch, flags.checkpoints)
         net = case.load("cpu", dtype=dtype, portable=flags.portable)
         others = peers(case, dtype, net.device.cl.max_compute_units)
         runners = {"ours": lambda net=net, case=case: net(case.x), **others}
