@@ -68,7 +68,7 @@ ROWS = {
     "stem": ((2, 3, 46, 53), [conv(70, 7, stride=2), NORM, "relu", POOL, conv(8, 3)], "stem"),
     "patches": ((2, 3, 44, 36), [conv(96, 4, stride=4, pad=0), LAYER_NORM], "chain"),
 }
-NEED_NO_ROW = {"gemm_tiled", "gemm_vector", "gemm_im2col"}
+NEED_NO_ROW = {"gemm_tiled", "gemm_sparse", "gemm_vector", "gemm_im2col"}
 
 
 def is_real():
