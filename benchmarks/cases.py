@@ -65,8 +65,10 @@ class Case:
             for parameter in self.module.parameters():  # timm starts some gains at 0, which would hide whole branches
                 if parameter.ndim == 1 and parameter.abs().max() < 1e-3:
                     parameter.data.uniform_(0.05, 0.2)
-            with torch.no_grad():  # with others, the values grow past the range of f16
-                self.x /= max(1, self.module(torch.tensor(self.x[:1])).abs().max().item() / 1000)
+            sample = torch.randn(8, *self.x.shape[1:])
+            with torch.no_grad():
+                if self.module(sample[:1]).abs().max() > 1000:  # without statistics, it would overflow f16
+                    torch.optim.swa_utils.update_bn([sample], self.module)
         self._rows = sorted({0, self.batch - 1})
         with torch.no_grad():
             self._reference = copy.deepcopy(self.module).double()(torch.tensor(self.x[self._rows]).double()).numpy()
