@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 from processes import OURS, PEERS, ROOT, python, race_processes, require_agreement
 
 MODEL, CAT = "resnet50", ROOT / "tests/data/photos/cat.jpg"
@@ -26,8 +27,9 @@ def whole_processes(folder: Path, rounds: int) -> None:
     peer = [*PEERS, "onnxruntime", MODEL, folder, "--photos", CAT, "--logits", folder / "peer.npy"]
     for arguments in (ours, peer):
         python(arguments)
-    cold = [python(ours, POCL_CACHE_DIR=folder / f"empty-{index}") for index in range(3)]
-    print("with no kernels cached:", ", ".join(f"{cost.seconds:.2f} s {cost.megabytes:.0f} MiB" for cost in cold))
+    hub = os.environ.get("HF_HOME") or user_cache_path("huggingface")
+    cold = [python(ours, XDG_CACHE_HOME=folder / f"empty-{n}", POCL_CACHE_DIR="", HF_HOME=hub) for n in range(3)]
+    print("with only the checkpoint cached:", ", ".join(f"{cost.seconds:.2f} s {cost.megabytes:.0f} MiB" for cost in cold))
     race_processes(ours, peer, "onnxruntime", rounds)
     require_agreement(folder / "ours.npy", folder / "peer.npy", 2e-4)
 

@@ -1,7 +1,7 @@
 {# The CPU's core for rows that a ReLU has left with many zeros. It takes one row at a time, and multiplies only the values
    that are not 0, with a `stretch` of the weights that stays in the first-level cache. A column is `span` panels of the
-   `dense` body, to which it leaves a region with few zeros. Both add in the same order, and end by adding 0, which turns −0
-   into 0. So they give the same bits. #}
+   `dense` body, to which it leaves a region with few zeros. Both add in the same order, and end by adding 0, which
+   turns −0 into 0. So they give the same bits. #}
 {% include "gemm/loader.cl" %}
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
