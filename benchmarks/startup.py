@@ -29,7 +29,9 @@ def whole_processes(folder: Path, rounds: int) -> None:
         python(arguments)
     hub = os.environ.get("HF_HOME") or user_cache_path("huggingface")
     cold = [python(ours, XDG_CACHE_HOME=folder / f"empty-{n}", POCL_CACHE_DIR="", HF_HOME=hub) for n in range(3)]
-    print("with only the checkpoint cached:", ", ".join(f"{cost.seconds:.2f} s {cost.megabytes:.0f} MiB" for cost in cold))
+    print(
+        "with only the checkpoint cached:", ", ".join(f"{cost.seconds:.2f} s {cost.megabytes:.0f} MiB" for cost in cold)
+    )
     race_processes(ours, peer, "onnxruntime", rounds)
     require_agreement(folder / "ours.npy", folder / "peer.npy", 2e-4)
 
