@@ -6,22 +6,9 @@
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
 {% set sums_type = vector("float", output.width) %}
-{# A word is a float, or a pair of bf16 values. #}
-{% set word = "uint" if pairs else "float" %}
-{% set pointer = "%s %s *" % (x.argument.qualifiers, word) %}
+{% set pointer = "%s %s *" % (space, word) %}
 {% set wide = span * vectors %}
-{% set panel_words = product.runs * words * vectors * output.width %}
 {% set samples = 8 %}
-// A bit for each word of a stretch that is not 0.
-INLINE ulong $nonzero({{ pointer }}values) {
-    const uint{{ width }} lanes = (uint{{ width }})({% for i in range(width) %}{{ 2 ** i }}{{ ", " if not loop.last }}{% endfor %});
-    uint{{ width }} halves[2] = {(uint{{ width }})(0), (uint{{ width }})(0)};
-    #pragma unroll
-    for (int i = 0; i < {{ stretch }}; i += {{ width }})
-        halves[i / 32] |= as_uint{{ width }}(READ_LOOSE({{ x.argument.qualifiers }}, {{ word }}, {{ width }}, values + i) != 0) & lanes << i % 32;
-    return across_or_{{ width }}(halves[0]) | (ulong)across_or_{{ width }}(halves[1]) << 32;
-}
-
 // Null for padding.
 INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int run) {
     int offset;
@@ -30,9 +17,10 @@ INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int ru
 
 {{ body }} {
     int count = 0;
+    #pragma unroll 1
     for (int i = 0; i < {{ samples }}; i++) {
         {{ pointer }}values = $run(source, (uint)column / {{ panels }}, row + (row_end - row) * i / {{ samples }}, {{ product.runs // 2 }});
-        if (values && row < row_end) count += popcount($nonzero(values + i * {{ words - stretch }} / {{ samples - 1 }}));
+        if (values && row < row_end) count += {{ sums.name.removesuffix("body") }}count(values + i * {{ words - stretch }} / {{ samples - 1 }});
     }
     if (count > {{ (most_nonzero * samples * stretch) | int }}) {
         {{ dense.name }}({{ dense.arguments | map(attribute="name") | join(", ") }}, scratch, row, row_end, column * {{ span }}, column_end * {{ span }});
@@ -43,58 +31,23 @@ INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int ru
     for (int top = row; top < row_end; top += {{ block }}) {
         const int rows = min({{ block }}, row_end - top), group = (uint)c / {{ panels }}, panel = (uint)c % {{ panels }} * {{ span }};
         {{ sums_type }} totals[{{ block }}][{{ wide }}];
+        #pragma unroll 1
         for (int i = 0; i < rows; i++)
             #pragma unroll
             for (int v = 0; v < {{ wide }}; v++) totals[i][v] = 0.0f;
 
+        #pragma unroll 1
         for (int run = 0; run < {{ product.runs }}; run++) {
-            // The rows that are not padding, then spare entries for looking ahead.
+            // The rows that are not padding.
             {{ pointer }}a[{{ block + 3 }}];
             int numbers[{{ block }}], listed = 0;
+            #pragma unroll 1
             for (int i = 0; i < rows; i++) {
                 a[listed] = $run(source, group, top + i, run), numbers[listed] = i;
                 listed += {{ "1" if product.is_matrix else "a[listed] != 0" }};
             }
-            if (!listed) continue;
-            a[listed] = a[listed + 1] = a[listed + 2] = a[0];
-
-            for (int k = 0; k < {{ words }}; k += {{ stretch }}) {
-                const int start = min(k, {{ words - stretch }});  // the last stretch may overlap the one before
-                global const float *b = (global const float *)(weights + {{ weights.index("group", "panel", 0, "run * %d + k" % words, 0) }});
-                global const float *ahead = b + {{ stretch * vectors * output.width }};
-                ulong next = $nonzero(a[0] + start);
-                #pragma unroll 1
-                for (int i = 0; i < listed; i++) {
-                    ulong left = next >> (k - start);
-                    next = $nonzero(a[i + 1] + start);
-                    #pragma unroll
-                    for (int line = 0; line < {{ stretch // 16 }}; line++) PREFETCH_NEAR(a[i + 3] + start + 16 * line);
-                    #pragma unroll
-                    for (int line = 0; line < {{ prefetches }}; line++, ahead += 16) {
-{% for part in range(span) %}
-                        PREFETCH(ahead + {{ part * panel_words }});
-{% endfor %}
-                    }
-                    {{ pointer }}values = a[i] + k;
-                    {{ sums_type }} sums[{{ wide }}], *total = totals[numbers[i]];
-                    #pragma unroll
-                    for (int v = 0; v < {{ wide }}; v++) sums[v] = total[v];
-                    #pragma unroll 1
-                    for (; left; left &= left - 1) {
-                        const long j = LOWEST_BIT(left);
-                        const {{ word }} value = {{ "LOOSE(%s, uint, values + j)" % x.argument.qualifiers if pairs else "values[j]" }};
-                        global const float *across = b + j * {{ vectors * output.width }};
-                        OPAQUE(across);
-                        #pragma unroll
-                        for (int v = 0; v < {{ wide }}; v++) {
-                            const {{ sums_type }} weight = ((global const {{ sums_type }} *)(across + v / {{ vectors }} * {{ panel_words }}))[v % {{ vectors }}];
-                            sums[v] = {{ "dot_bf16_%d(value, weight, sums[v])" % output.width if pairs else "value * weight + sums[v]" }};
-                        }
-                    }
-                    #pragma unroll
-                    for (int v = 0; v < {{ wide }}; v++) total[v] = sums[v];
-                }
-            }
+            global const float *b = (global const float *)(weights + {{ weights.index("group", "panel", 0, "run * %d" % words, 0) }});
+            if (listed) {{ sums.name }}(a, numbers, listed, {{ words }}, b, {{ product.runs * words * vectors * output.width }}, totals[0]);
         }
 
         #pragma unroll 1

@@ -58,19 +58,23 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     step = _step(draft, product)
     stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
     at_once = min(height, product.rows // draft.calls)
-    block = divide_up(at_once, divide_up(at_once, _MOST_ROWS))
-    values = product.loader(writer, lanes) | {
+    values = {
+        "space": shared["source"].argument.qualifiers,
+        "word": "float" if step == 1 else "uint",
+        "width": lanes,
+        "vectors": vectors,
+        "span": span,
+        "stretch": stretch,
+    }
+    sums = BodyWriter(draft.target).write("gemm/sparse_sums.cl", (1, 1), (1, 1), values)
+    values |= product.loader(writer, lanes) | {
         "weights": shared["weights"],
         "epilogue": product.epilogue.bind(writer, 2, lanes),
         "dense": dense,
-        "vectors": vectors,
-        "span": span,
+        "sums": sums,
         "panels": divide_up(product.columns, wide * lanes),
-        "stretch": stretch,
         "words": product.run // step,
-        "pairs": step == 2,
-        "block": block,
-        "prefetches": divide_up(stretch * vectors * lanes // 16, block),
+        "block": divide_up(at_once, divide_up(at_once, _MOST_ROWS)),
         "most_nonzero": 0.72 * min(1, wide / 7),  # the share above which the other core is faster
     }
     return writer.write(
@@ -78,7 +82,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
         (product.rows, dense.extent[1] // span),
         (height, width),
         values,
-        parts=(dense,),
+        parts=(dense, sums),
         local_bytes=dense.local_bytes,
         channels=wide * lanes,
     )
