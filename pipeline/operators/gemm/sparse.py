@@ -58,7 +58,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     step = _step(draft, product)
     stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
     at_once = min(height, product.rows // draft.calls)
-    values = {
+    values: dict[str, object] = {
         "space": shared["source"].argument.qualifiers,
         "word": "float" if step == 1 else "uint",
         "width": lanes,
