@@ -2,6 +2,7 @@
    that are not 0, with a `stretch` of the weights that stays in the first-level cache. A column is `span` panels of the
    `dense` body, to which it leaves a region with few zeros. Both add in the same order, and end by adding 0, which
    turns −0 into 0. So they give the same bits. #}
+{% from "gemm/vector_row.cl" import finish_row with context %}
 {% include "gemm/loader.cl" %}
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
@@ -52,14 +53,6 @@ INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int ru
 
         #pragma unroll 1
         for (int i = 0; i < rows; i++)
-            #pragma unroll
-            for (int v = 0; v < {{ wide }}; v++) {
-                const int n = (panel * {{ vectors }} + v) * {{ output.width }};
-{% if panels * wide * output.width - product.columns >= output.width %}
-                if (n >= {{ product.columns }}) break;
-{% endif %}
-                const {{ sums_type }} value = $finish({{ arguments }}, totals[i][v] + 0.0f, group, top + i, n);
-                {{ output.store("value", "group", "top + i", "n") }};
-            }
+            {{ finish_row("top + i", wide, "totals[i][v] + 0.0f", panels * wide) | indent(12) }}
     }
 }

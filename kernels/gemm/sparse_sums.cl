@@ -1,5 +1,5 @@
 {# The inner loops of `sparse.cl`. They hold few of a product's sizes, so that most products share one compiled copy.
-   A word is a float, or a pair of bf16 values. #}
+   A word is a float, or a pair of bf16 values, which is passed over only if both are 0. #}
 {% set sums_type = vector("float", width) %}
 {% set wide = span * vectors %}
 // A bit for each word of a stretch that is not 0.

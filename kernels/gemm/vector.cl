@@ -1,5 +1,6 @@
 {# The CPU's core: a tile of sums in vector registers. A column is a panel of one group's packed weights.
    Rows are read where they lie or, if `gathers`, first copied to scratch a block at a time. #}
+{% from "gemm/vector_row.cl" import finish_row with context %}
 {% include "gemm/loader.cl" %}
 {% include "epilogue.cl" %}
 {% set output = epilogue.output %}
@@ -110,15 +111,7 @@
             #pragma unroll {{ rows if unrolled else 1 }}
             for (int i = 0; i < {{ rows }}; i++) {
                 if (m + i >= bottom) break;
-                #pragma unroll
-                for (int v = 0; v < {{ vectors }}; v++) {
-                    const int n = (panel * {{ vectors }} + v) * {{ output.width }};
-{% if panels * vectors * output.width - product.columns >= output.width %}
-                    if (n >= {{ product.columns }}) break;
-{% endif %}
-                    const {{ sums_type }} value = $finish({{ arguments }}, totals[i * {{ vectors }} + v], group, m + i, n);
-                    {{ output.store("value", "group", "m + i", "n") }};
-                }
+                {{ finish_row("m + i", vectors, "totals[i * %d + v]" % vectors, panels * vectors) | indent(16) }}
             }
         }
     }

@@ -89,9 +89,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     weights = product.pack(draft, columns, (steps, 4 * width), order, product.dtype, width)
     crowded = _is_crowded(draft, _tiles(draft, product, choice.tile))
     # Split products are long to compile, and the resident kernel holds those of a whole network.
-    longest = (
-        min(9, max(1, 8 // (blocks * slices))) if product.dtype == "f32" and draft.target.has_resident_groups else 9
-    )
+    longest = max(1, 8 // (blocks * slices)) if product.dtype == "f32" and draft.target.has_resident_groups else 9
     awaits = (
         draft.target.has_resident_groups and weights.storage.role == "constant" and product.x.storage.role != "scratch"
     )

@@ -18,14 +18,10 @@ _WEIGHT_BYTES = 32 * 1024  # of one stretch: a first-level cache
 _LEAST_ROWS, _MOST_ROWS = 16, 128  # that share a stretch
 
 
-def _step(draft: Draft, product: Product) -> int:
-    """The values in a word. A pair of bf16 values is passed over only if both are 0."""
-    return 2 if vector.uses_pairs(draft.target, product) else 1
-
-
 def _suits(draft: Draft, product: Product) -> bool:
     is_plain = not vector.gathers_rows(draft.target, product) and not product.is_long
-    is_large = product.run >= 32 * _step(draft, product) and product.rows // draft.calls >= _LEAST_ROWS
+    words = product.run // vector.word_values(draft.target, product)
+    is_large = words >= 32 and product.rows // draft.calls >= _LEAST_ROWS
     return product.sparse and draft.target.vector_width >= 8 and is_plain and is_large
 
 
@@ -55,7 +51,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     dense = vector.configure(draft, product, replace(choice, tile=(rows, vectors, height, width * span)))
     writer, lanes, wide = BodyWriter(draft.target), draft.target.vector_width, vectors * span
     shared = {each.name: writer.bind(each.name, each.tensor, writes=each.writes) for each in dense.arguments}
-    step = _step(draft, product)
+    step = vector.word_values(draft.target, product)
     stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
     at_once = min(height, product.rows // draft.calls)
     values: dict[str, object] = {

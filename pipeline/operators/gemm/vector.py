@@ -30,7 +30,7 @@ def tiles(draft: Draft, product: Product) -> list[Pair]:
     lanes = vector_width(target, product.columns)
     count = divide_up(product.columns, lanes)
     rows_at_once = product.rows // draft.calls
-    step = 2 if uses_pairs(target, product) else 1
+    step = word_values(target, product)
 
     def cycles(tile: Pair) -> float:
         """Two multiplications and two loads each cycle, and eight sums to hide their latency."""
@@ -76,20 +76,25 @@ def regions(target: Target, product: Product, rows: int, panel: int) -> list[Pai
     )
 
 
-def uses_pairs(target: Target, product: Product) -> bool:
+def _uses_pairs(target: Target, product: Product) -> bool:
     return product.dtype == "bf16" and "bf16_dot" in target.features and product.columns > 2
 
 
+def word_values(target: Target, product: Product) -> int:
+    """The values of a row that one instruction takes: a float, or a pair of bf16."""
+    return 2 if _uses_pairs(target, product) else 1
+
+
 def gathers_rows(target: Target, product: Product) -> bool:
-    if uses_pairs(target, product):
+    if _uses_pairs(target, product):
         return not product.has_plain_runs("bf16") or product.run % 2 == 1
     return not product.has_plain_runs("f32")
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     target, (rows, vectors, height, width) = draft.target, choice.tile
-    pairs, gathers = uses_pairs(target, product), gathers_rows(target, product)
-    step, dtype, item = (2, "bf16", 2) if pairs else (1, "f32", 4)
+    pairs, gathers = _uses_pairs(target, product), gathers_rows(target, product)
+    step, (dtype, item) = word_values(target, product), ("bf16", 2) if pairs else ("f32", 4)
     lanes = vector_width(target, product.columns)
     panels, depth = divide_up(product.columns, vectors * lanes), round_up(product.depth, step)
     weights = product.pack(draft, (panels, vectors * lanes), (depth // step, step), (0, 1, 3, 2, 4), dtype)
