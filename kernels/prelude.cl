@@ -2,6 +2,8 @@
 #define INLINE static inline __attribute__((always_inline))
 // Bodies stay apart so that each is compiled once, however often it is called.
 #define BODY static __attribute__((noinline, min_vector_width(512)))
+// PoCL 7 drops `noinline`. But a function that takes a label's address cannot be inlined.
+#define STAY_APART __asm__ volatile("" : : "X"(&&apart)); apart:
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
 #define LOWEST_BIT __builtin_ctzl
@@ -18,6 +20,7 @@ INLINE int max(int a, int b) { return a > b ? a : b; }
 {% else %}
 #define INLINE static inline{{ ' __attribute__((always_inline))' if "ptx" in target.features }}
 #define BODY INLINE
+#define STAY_APART
 #define PREFETCH(address)
 #define PREFETCH_NEAR(address)
 #define LOWEST_BIT(bits) popcount(~(bits) & ((bits) - 1))

@@ -26,7 +26,7 @@ INLINE int $counted(int start, int cells, int gap, int low, int high) {
 $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{ -window.pad[axis] if count_pad else 0 }}, {{ size + window.pad[axis + 2] if count_pad else size }})
 {%- endmacro %}
 {% endif %}
-{% macro exists(at) %}inside{{ " & ((uint)(left + %d) < %d)" % (at, width) if at not in always_inside }}{% endmacro %}
+{% macro exists(at) %}{{ "inside" if at in always_inside else "(inside & ((uint)(left + %d) < %d))" % (at, width) }}{% endmacro %}
 {% macro read(at) %}{{ exists(at) }} ? {{ x.read("n", "c", "h", "left + %d" % at) }} : {{ neutral if raw else "(%s)(0)" % vector(x.scalar, x.width) }}{% endmacro %}
 {% macro as_cell(bits) %}({{ bits if raw else x.widen(bits) }}){% endmacro %}
 {% macro load(at) %}

@@ -16,6 +16,7 @@ BODY int $count({{ space }} {{ word }} *values) { return popcount($nonzero(value
 
 // Adds the products of `count` runs of `words` to their rows of `totals`. `a` has three spare entries, for looking ahead.
 BODY void $body({{ space }} {{ word }} **a, const int *rows, int count, int words, global const float *b, long panel_words, {{ sums_type }} *totals) {
+    STAY_APART;
     const int prefetches = ({{ stretch * vectors * width // 16 - 1 }} + count) / count;
     a[count] = a[count + 1] = a[count + 2] = a[0];
     for (int k = 0; k < words; k += {{ stretch }}, b += {{ stretch * vectors * width }}) {

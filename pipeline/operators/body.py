@@ -59,6 +59,7 @@ class BodyWriter:
         arguments, threads = tuple(self._arguments.values()), threads or self.target.group
         parameters = ", ".join(argument.type + argument.name for argument in arguments)
         turn = ", Turn *turn" * self.target.has_resident_groups
+        signature = f"BODY void $body({parameters},\n    local uchar *scratch, {_REGION}{turn})"
         text = render(
             template,
             target=self.target,
@@ -66,9 +67,9 @@ class BodyWriter:
             threads=threads,
             parameters=parameters,
             arguments=", ".join(self._arguments),
-            body=f"BODY void $body({parameters},\n    local uchar *scratch, {_REGION}{turn})",
+            body=signature,
             **values,
-        )
+        ).replace(signature + " {", signature + " {\n    STAY_APART;")
         text = "".join(accessor.definitions() for accessor in self._accessors) + text
         stem = template.removesuffix(".cl").replace("/", "_")
         prefix = f"{stem}_{hashlib.blake2s(text.encode(), digest_size=6).hexdigest()}_"
