@@ -2,8 +2,8 @@
 #define INLINE static inline __attribute__((always_inline))
 // Bodies stay apart so that each is compiled once, however often it is called.
 #define BODY static __attribute__((noinline, min_vector_width(512)))
-// PoCL 7 drops `noinline`. But a function that takes a label's address cannot be inlined.
-#define STAY_APART __asm__ volatile("" : : "X"(&&apart)); apart:
+// PoCL 7 drops `noinline`. But LLVM never inlines a function whose stack grows by an amount that it does not know.
+#define STAY_APART size_t none = 0; __asm__("" : "+r"(none)); __asm__ volatile("" : : "r"(__builtin_alloca(none)))
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
 #define LOWEST_BIT __builtin_ctzl
