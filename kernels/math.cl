@@ -150,7 +150,7 @@ INLINE floatN gelu_N(floatN x) {
 {% endmacro %}
 
 {% macro silu(width, target) %}
-INLINE floatN silu_N(floatN x) { return x * sigmoid_N(x); }
+INLINE floatN silu_N(floatN x) { return {{ "x / (1.0f + exp_N(-x))" if target.is_cpu else "x * sigmoid_N(x)" }}; }
 {% endmacro %}
 
 {# The rough forms are for results that are stored in 16 bits. NVIDIA has one instruction for tanh, and two for sigmoid. #}

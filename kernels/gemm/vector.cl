@@ -1,9 +1,10 @@
 {# The CPU's core: a tile of sums in vector registers. A column is a panel of one group's packed weights.
-   Rows are read where they lie or, if `gathers`, first copied to scratch a block at a time. #}
+   Rows are read where they lie or, if `gathers`, copied to scratch, where a block of them serves all the panels.
+   If the window `slides` along the lines of a few channels, only the tiles at an edge of the image are copied. #}
 {% from "gemm/vector_row.cl" import finish_row with context %}
 {% include "gemm/loader.cl" %}
 {% include "epilogue.cl" %}
-{% set output = epilogue.output %}
+{% set output, window = epilogue.output, product.window %}
 {% set sums_type = vector("float", output.width) %}
 {% set scalar = "ushort" if pairs else "float" %}
 {% set space = "local" if gathers else x.argument.space %}
@@ -11,14 +12,45 @@
 {% set step = 2 if pairs else 1 %}
 {% macro gather(floats) %}
 {% set value = "narrow_bf16_%d(%s)" % (width, floats) if pairs else floats %}
-                for (int run = 0; run < {{ product.runs }}; run++)
-                    for (int k = 0; k < {{ product.run }}; k += {{ width }})
+    for (int run = 0; run < {{ product.runs }}; run++)
+        for (int k = 0; k < {{ product.run }}; k += {{ width }})
 {% if width > 1 %}
-                        WRITE_LOOSE(local, {{ scalar }}, {{ width }}, line + run * {{ product.run }} + k, {{ value }});
+            WRITE_LOOSE(local, {{ scalar }}, {{ width }}, line + run * {{ product.run }} + k, {{ value }});
 {%- else %}
-                        line[run * {{ product.run }} + k] = {{ value }};
+            line[run * {{ product.run }} + k] = {{ value }};
 {%- endif %}
 {% endmacro %}
+{# One step along the depth. `value` is the code for that of row r. #}
+{% macro multiply(value) %}
+#pragma unroll
+for (int i = 0; i < {{ rows * vectors }}; i++) {
+    const int r = i / {{ vectors }}, v = i % {{ vectors }};
+    const {{ sums_type }} across = ((global const {{ sums_type }} *)b)[v];
+    sums[i] = {{ "dot_bf16_%d(%s, across, sums[i])" % (output.width, value) if pairs else "%s * across + sums[i]" % value }};
+}
+b += {{ step * vectors * output.width }};
+{%- endmacro %}
+{% if product.by_lines %}
+// Whether the window's lines lie inside the input, for this many values each.
+INLINE bool $is_inside($Row place, int length) {
+    return place.top >= 0 && place.top + {{ window.span(0) }} <= {{ product.x.shape[3] }} && place.left >= 0 && place.left + length <= {{ product.x.shape[4] }};
+}
+{% endif %}
+{% if gathers %}
+
+INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} *line) {
+  {% if product.by_lines %}
+    if ($is_inside(place, {{ padded_run }})) {
+    #pragma unroll
+{{ gather(x.load("group", "place.image", "run / %d" % window.kernel[0], "place.top + run %% %d * %d" % (window.kernel[0], window.dilation[0]), "place.left + k")) }}
+    } else
+  {% endif %}
+    #pragma unroll 1
+{{ gather("$fetch(%s, group, place, run, k)" % arguments) }}
+    line[{{ product.depth }}] = 0;
+}
+{% endif %}
+
 {{ body }} {
 {% if padded %}
     {{ space }} const {{ scalar }} *const padding = {{ "(local %s *)scratch" % scalar if space == "local" else "zeros" }};
@@ -29,25 +61,6 @@
     for (int top = row; top < row_end; top += {{ block }})
     for (int c = column; c < column_end; c++) {
         const int bottom = min(top + {{ block }}, row_end), group = (uint)c / {{ panels }}, panel = (uint)c % {{ panels }};
-{% if gathers %}
-        local {{ scalar }} *gathered = (local {{ scalar }} *)scratch;
-        if (c == column || panel == 0)
-            for (int r = top; r < bottom; r++) {
-                const $Row place = $locate(r);
-                local {{ scalar }} *line = gathered + (r - top) * {{ pitch }};
-  {% if product.by_lines %}
-    {% set kernel, gap = product.window.kernel[0], product.window.dilation[0] %}
-                // Most windows lie wholly inside the input, and need no checks.
-                if (place.top >= 0 && place.top + {{ product.window.span(0) }} <= {{ product.x.shape[3] }} && place.left >= 0 && place.left + {{ padded_run }} <= {{ product.x.shape[4] }}) {
-                    #pragma unroll
-{{ gather(x.load("group", "place.image", "run / %d" % kernel, "place.top + run %% %d * %d" % (kernel, gap), "place.left + k")) }}
-                } else
-  {% endif %}
-                #pragma unroll 1
-{{ gather("$fetch(%s, group, place, run, k)" % arguments) }}
-                line[{{ product.depth }}] = 0;
-            }
-{% endif %}
         global const {{ scalar }} *first = weights + {{ weights.index("group", "panel", 0, 0, 0) }};
         // The next panel comes from memory while this one is multiplied.
         global const uchar *ahead = (global const uchar *)(first + {{ depth * vectors * output.width }});
@@ -58,21 +71,42 @@
             #pragma unroll
             for (int i = 0; i < {{ rows * vectors }}; i++) sums[i] = totals[i] = 0.0f;
             global const {{ scalar }} *b = first;
-{% if not gathers %}
-            $Row places[{{ rows }}];
-            #pragma unroll
-            for (int i = 0; i < {{ rows }}; i++) places[i] = $locate(min(m + i, bottom - 1));
+{% if row_bytes %}
+            // So do the next tile's rows.
+            global const uchar *coming = (global const uchar *)(source + {{ x.index("group", "m", 0) }}) + {{ rows * row_bytes }};
+{% endif %}
+{% if slides %}
+            const $Row corner = $locate(m);
+            if (m + {{ rows }} <= bottom && (uint)m % {{ product.size[1] }} + {{ rows }} <= {{ product.size[1] }} && $is_inside(corner, {{ (rows - 1) * window.stride[1] + product.run }})) {
+                #pragma unroll 1
+                for (int channel = 0; channel < {{ product.x.shape[2] }}; channel++)
+                #pragma unroll 1
+                for (int down = 0; down < {{ window.kernel[0] }}; down++) {
+                    {{ x.argument.type }}line = source + {{ x.index("group", "corner.image", "channel", "corner.top + down * %d" % window.dilation[0], "corner.left") }};
+                    PREFETCH_NEAR(line + {{ x.index(0, 0, 0, 2 * window.stride[0], 0) }});
+                    #pragma unroll {{ product.run if rows * vectors * product.run <= 72 else 1 }}
+                    for (int k = 0; k < {{ product.run }}; k++, line++) {
+                        {{ multiply("line[r * %d]" % window.stride[1]) | indent(24) }}
+                    }
+                }
+            } else
 {% endif %}
             #pragma unroll 1
             for (int run = 0; run < {{ runs }}; run++) {
                 {{ space }} const {{ scalar }} *a[{{ rows }}];
+{% if gathers %}
+                local {{ scalar }} *gathered = (local {{ scalar }} *)scratch{{ " + (m - top) * %d" % pitch if panels > 1 }};
+                if (c == column || panel == 0)
+                    #pragma unroll 1
+                    for (int r = m; r < min(m + {{ rows }}, bottom); r++) $gather({{ arguments }}, group, $locate(r), gathered + (r - m) * {{ pitch }});
+{% endif %}
                 #pragma unroll
                 for (int i = 0; i < {{ rows }}; i++) {
 {% if gathers %}
-                    a[i] = gathered + (min(m + i, bottom - 1) - top) * {{ pitch }};
+                    a[i] = gathered + min(i, bottom - 1 - m) * {{ pitch }};
 {% else %}
                     int offset;
-                    const bool inside = $find(group, places[i], run, 0, &offset);
+                    const bool inside = $find(group, $locate(min(m + i, bottom - 1)), run, 0, &offset);
                     a[i] = {{ "!inside ? padding : " if padded }}source + offset;
 {% endif %}
                 }
@@ -81,21 +115,16 @@
                 for (int start = 0; start < {{ run }}; start += {{ product.stretch }}) {
                 #pragma unroll 1
 {% endif %}
-                for (long k = {{ "start" if product.is_long else 0 }}; k < {{ "min(start + %d, %d)" % (product.stretch, run) if product.is_long else run }}; k += {{ step }}, b += {{ step * vectors * output.width }}) {
+                for (long k = {{ "start" if product.is_long else 0 }}; k < {{ "min(start + %d, %d)" % (product.stretch, run) if product.is_long else run }}; k += {{ step }}) {
 {% for line in range(prefetches) %}
                     PREFETCH(ahead);
                     ahead += {{ prefetch_bytes }};
 {% endfor %}
-                    #pragma unroll
-                    for (int i = 0; i < {{ rows * vectors }}; i++) {
-                        const int r = i / {{ vectors }}, v = i % {{ vectors }};
-                        const {{ sums_type }} across = ((global const {{ sums_type }} *)b)[v];
-{% if pairs %}
-                        sums[i] = dot_bf16_{{ output.width }}(LOOSE({{ space }} const, uint, a[r] + k), across, sums[i]);
-{% else %}
-                        sums[i] = a[r][k] * across + sums[i];
+{% if row_bytes %}
+                    PREFETCH_NEAR(coming);
+                    coming += {{ -(-rows * row_bytes * step // depth) }};
 {% endif %}
-                    }
+                    {{ multiply("LOOSE(%s const, uint, a[r] + k)" % space if pairs else "a[r][k]") | indent(20) }}
                 }
 {% if product.is_long %}
                 #pragma unroll

@@ -6,7 +6,7 @@ from pipeline.operators.body import Body, BodyWriter, Pair
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import Tensor, divide_up, round_up
+from pipeline.operators.tensor import ITEM_BYTES, Tensor, divide_up, round_up
 from pipeline.operators.tiling import vector_width
 
 _CACHE_BYTES = 384 * 1024  # what may be expected to stay in a core's second-level cache
@@ -91,6 +91,11 @@ def gathers_rows(target: Target, product: Product) -> bool:
     return not product.has_plain_runs("f32")
 
 
+def _slides(target: Target, product: Product) -> bool:
+    is_plain = product.is_stored_as("f32") and product.x.has_neighbours(4)
+    return product.by_lines and is_plain and not product.is_long and not _uses_pairs(target, product)
+
+
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     target, (rows, vectors, height, width) = draft.target, choice.tile
     pairs, gathers = _uses_pairs(target, product), gathers_rows(target, product)
@@ -104,16 +109,20 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     pitch = round_up(depth + values["width"], 16)
     padded = not gathers and not product.is_matrix
     block, local_bytes = product.rows if draft.strip else height, product.run * item * padded
-    if gathers:
-        room = min(_CACHE_BYTES if panels > 1 else 16 * 1024, target.local_bytes // 4) // (pitch * item * rows)
+    if gathers and panels > 1:
+        room = min(_CACHE_BYTES, target.local_bytes // 4) // (pitch * item * rows)
         block = min(max(room, 1) * rows, block)
-        local_bytes = block * pitch * item
+    if gathers:
+        local_bytes = (block if panels > 1 else rows) * pitch * item
     if padded:
         writer.bind("zeros", Tensor.zeros(product.run, dtype))
     # Bytes of the next panel to ask for at each step, so that it is all there when this one is done.
     needed = vectors * lanes * 4 / divide_up(min(block, height), rows)
     prefetches = 0 if weights.bytes < _CACHE_BYTES else int(np.ceil(needed / _LINE))
+    streams = product.is_matrix and product.x.storage.role != "scratch" and product.x.has_neighbours(2)
     values |= {
+        "slides": _slides(target, product),
+        "row_bytes": streams and product.matrix.stride(1) * ITEM_BYTES[product.x.dtype],
         "weights": writer.bind("weights", weights),
         "epilogue": product.epilogue.bind(writer, 2, lanes),
         "rows": rows,
