@@ -28,7 +28,7 @@ def whole_processes(folder: Path, rounds: int) -> None:
     for arguments in (ours, peer):
         python(arguments)
     hub = os.environ.get("HF_HOME") or user_cache_path("huggingface")
-    cold = [python(ours, XDG_CACHE_HOME=folder / f"empty-{n}", POCL_CACHE_DIR="", HF_HOME=hub) for n in range(3)]
+    cold = [python(ours, XDG_CACHE_HOME=folder / f"empty-{n}", HF_HOME=hub) for n in range(3)]
     print(
         "with only the checkpoint cached:", ", ".join(f"{cost.seconds:.2f} s {cost.megabytes:.0f} MiB" for cost in cold)
     )

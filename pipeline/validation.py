@@ -7,8 +7,9 @@ from typing import Any
 
 from pipeline.description.claims import check_tensors, choose_weights
 from pipeline.description.diagnostics import Problem
+from pipeline.description.locating import Source
 from pipeline.description.model import Model, Position
-from pipeline.description.reader import Source, examine
+from pipeline.description.reader import examine
 from pipeline.errors import ModelError, UsageError
 
 SUFFIXES = (".yaml", ".yml")

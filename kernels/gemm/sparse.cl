@@ -53,6 +53,6 @@ INLINE {{ pointer }}$run({{ x.argument.type }}source, int group, int row, int ru
 
         #pragma unroll 1
         for (int i = 0; i < rows; i++)
-            {{ finish_row("top + i", wide, "totals[i][v] + 0.0f", panels * wide) | indent(12) }}
+            {{ finish_row("top + i", wide, "totals[i][v] + 0.0f", panels * wide, product.depth < 128) | indent(12) }}
     }
 }

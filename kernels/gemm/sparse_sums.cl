@@ -12,7 +12,10 @@ INLINE ulong $nonzero({{ space }} {{ word }} *values) {
     return across_or_{{ width }}(halves[0]) | (ulong)across_or_{{ width }}(halves[1]) << 32;
 }
 
-BODY int $count({{ space }} {{ word }} *values) { return popcount($nonzero(values)); }
+BODY int $count({{ space }} {{ word }} *values) {
+    STAY_APART;
+    return popcount($nonzero(values));
+}
 
 // Adds the products of `count` runs of `words` to their rows of `totals`. `a` has three spare entries, for looking ahead.
 BODY void $body({{ space }} {{ word }} **a, const int *rows, int count, int words, global const float *b, long panel_words, {{ sums_type }} *totals) {

@@ -140,7 +140,7 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
             #pragma unroll {{ rows if unrolled else 1 }}
             for (int i = 0; i < {{ rows }}; i++) {
                 if (m + i >= bottom) break;
-                {{ finish_row("m + i", vectors, "totals[i * %d + v]" % vectors, panels * vectors) | indent(16) }}
+                {{ finish_row("m + i", vectors, "totals[i * %d + v]" % vectors, panels * vectors, product.depth < 512) | indent(16) }}
             }
         }
     }

@@ -9,8 +9,8 @@ from typing import Any
 
 from pipeline.description.claims import check_tensors, choose_weights
 from pipeline.description.diagnostics import InvalidModel
+from pipeline.description.kept import read_once
 from pipeline.description.model import Model
-from pipeline.description.reader import read_model
 from pipeline.errors import InputError, ModelError, UsageError
 from pipeline.formats.weights import open_weights
 from pipeline.graph.build import build_graph
@@ -100,7 +100,7 @@ class Blueprint:
             raise ModelError(f"{source} is needed for a new number of rows, but has changed since: load it again")
         if self._stamp and Path.cwd() != self._folder:
             source = self._folder / source
-        return read_model(source, batch=batch, **self._arguments)
+        return read_once(source, batch=batch, **self._arguments)
 
     def _modified(self) -> int | None:
         """None unless the source is a file of the caller's."""

@@ -19,6 +19,7 @@ from pipeline.errors import UsageError
 from pipeline.graph.build import build_graph
 from pipeline.graph.graph import Graph, Node, Port
 from pipeline.layers.kind import Array
+from pipeline.operators.target import Target
 from pipeline.progress import waiting
 from pipeline.runtime.devices import Device, forked
 from pipeline.runtime.executable import Executable
@@ -39,7 +40,10 @@ def choices_for(device: Device, tuning: Tuning) -> Mapping[str, Any]:
 def _executable(
     graph: Graph, device: Device, choices: Mapping[str, Any], weights: Mapping[str, Array], queue: Any
 ) -> Executable:
-    return within_limits(device, lambda target: Executable(lower_once(graph, target, choices), device, weights, queue))
+    def attempt(target: Target) -> Executable:
+        return Executable(lower_once(graph, target, choices, device.wake_compiler), device, weights, queue)
+
+    return within_limits(device, attempt)
 
 
 class Engine:
@@ -55,17 +59,13 @@ class Engine:
         self.program, self.queue = self.executable.program, self.executable.queue
         self._converters: dict[tuple[str, str], Executable] = {}
         self._lock = threading.RLock()
-        self._has_run = False
         weakref.finalize(self, _drain, self.queue)  # a driver that is still at work when Python exits may crash
 
     def run(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        if self._has_run:
-            return self._run(arrays)
-        with waiting(BUILDING):  # some drivers make machine code at a kernel's first launch
-            results = self._run(arrays)
-        self._has_run = True
-        self.device.keep_kernels()
-        return results
+        for array in arrays.values():
+            if array.itemsize == 1:
+                return self._run_photos(arrays)
+        return self.executable.run(arrays)
 
     def enqueue(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         with self._lock:
@@ -76,12 +76,6 @@ class Engine:
         with self._lock:
             for executable in (self.executable, *self._converters.values()):
                 executable.close()
-
-    def _run(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        for array in arrays.values():
-            if array.itemsize == 1:
-                return self._run_photos(arrays)
-        return self.executable.run(arrays)
 
     def _run_photos(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         with self.device.naming_failures():

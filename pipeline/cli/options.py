@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def _params(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    if not pairs:  # a model that was kept needs no YAML
+        return {}
     import yaml
 
     from pipeline.description.parsing import plain_scalar

@@ -12,7 +12,7 @@ import click
 
 from pipeline.cli.options import set_option
 from pipeline.description.diagnostics import Problem
-from pipeline.description.reader import shipped_models
+from pipeline.description.locating import shipped_models
 from pipeline.description.reports import FORMATS
 from pipeline.validation import SUFFIXES, validate, yaml_files
 

@@ -1,49 +1,30 @@
-"""Lowered programs, kept between processes. Lowering is a pure function, so its arguments and its code are the key.
+"""Lowered programs, kept between processes."""
 
-An entry is a pickle. It lies beside compiled kernels, which are code too, and holds no weights.
-"""
-
-import hashlib
 import json
 import pickle
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pipeline import cache
+from pipeline import kept
 from pipeline.compiler.program import Program
-from pipeline.files import cache_folder
 from pipeline.graph.graph import Graph
 from pipeline.operators.operator import Choice
 from pipeline.operators.target import Target
-from pipeline.resources import KERNELS
 
 
-def _code_version() -> str:
-    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
-    for path in sorted([*Path(cache.__file__).parent.rglob("*.py"), *KERNELS.rglob("*.cl")]):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+def lower_once(
+    graph: Graph, target: Target, choices: Mapping[str, Choice], if_new: Callable[[], None] = lambda: None
+) -> Program:
+    def make() -> Program:
+        if_new()
+        from pipeline.compiler.lowering import lower  # importing it takes longer than reading an entry
 
+        program = lower(graph, target, choices)
+        _ = program.preparing, program.running  # written now, they are kept too
+        return program
 
-CODE_VERSION = _code_version()  # now, while the files are those that were imported
-
-
-def lower_once(graph: Graph, target: Target, choices: Mapping[str, Choice]) -> Program:
-    key = json.dumps([CODE_VERSION, graph, target, dict(choices)], default=_plain)
-    entry = cache_folder() / "programs" / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
-    if stored := cache.read(entry).get("program"):
-        return pickle.loads(stored)
-    from pipeline.compiler.lowering import lower  # importing it takes longer than reading an entry
-
-    program = lower(graph, target, choices)
-    cache.write(entry, {"program": pickle.dumps(program, pickle.HIGHEST_PROTOCOL)})
-    cache.trim(entry.parent)
-    return program
+    return kept.once("programs", json.dumps([graph, target, dict(choices)], default=_plain).encode(), make)
 
 
 def _plain(value: Any) -> Any:

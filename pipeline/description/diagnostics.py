@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pipeline.description.limits import MAX_PROBLEMS
@@ -117,6 +118,7 @@ class Report:
     def __init__(self) -> None:
         self._problems: dict[tuple[Position, str], Problem] = {}
         self.errors = 0
+        self.files: dict[Path, bytes | None] = {}  # what was read; None where a file was looked for in vain
 
     @property
     def problems(self) -> list[Problem]:

@@ -97,3 +97,4 @@ class Model:
     weights: WeightsSource | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # a block's path → the path of its last layer
     position: Position = UNPLACED  # of `weights`, or else of the file's start
+    files: Mapping[Path, bytes | None] = field(default_factory=dict, compare=False, repr=False)  # see `Report.files`

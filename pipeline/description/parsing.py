@@ -66,7 +66,7 @@ def parse_file(path: Path, report: Report) -> tuple[Any, Position]:
     name = str(path)
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = report.files[path] = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Stop("file", f"cannot read the file: {error.strerror}", Position(name, 1, 1)) from None
     if len(data) > MAX_BYTES:

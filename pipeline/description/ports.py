@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.description.building import require_bounded
-from pipeline.description.diagnostics import Echo, Fault, as_text, quote
+from pipeline.description.diagnostics import Echo, Fault, Report, as_text, quote
 from pipeline.description.document import Map
 from pipeline.description.limits import MAX_LABEL_BYTES
 from pipeline.description.model import Image, Input, Output, Position
@@ -74,7 +74,8 @@ def read_output(outputs: Map, name: str, scope: Scope, folder: Path) -> Output:
     port = output_at(name, as_text(stated["from"]), scope, stated.at["from"])
     shape, layout, labels = port.shape, _layout(stated, port.shape), None
     if "labels" in stated:
-        labels, classes = _labels(stated["labels"], folder, stated.at["labels"]), shape[:2][-1]
+        report, classes = scope.environment.context.report, shape[:2][-1]
+        labels = _labels(stated["labels"], folder, stated.at["labels"], report)
         if len(labels) != classes:
             message = f"there are {len(labels)} labels, but {quote(name)} is {show(shape)}, with {classes} classes"
             raise Fault("labels", message, stated.at["labels"])
@@ -88,7 +89,7 @@ def output_at(name: str, path: str, scope: Scope, at: Position) -> Output:
     return Output(name, value.source, value.shape)
 
 
-def _labels(stated: Any, folder: Path, at: Position) -> tuple[str, ...]:
+def _labels(stated: Any, folder: Path, at: Position, report: Report) -> tuple[str, ...]:
     if isinstance(stated, list):
         return tuple(map(as_text, stated))
     try:
@@ -98,7 +99,9 @@ def _labels(stated: Any, folder: Path, at: Position) -> tuple[str, ...]:
             raise Fault("labels", f"there is no file {quote(stated)} in {folder}", at)
         if path.stat().st_size > MAX_LABEL_BYTES:
             raise Fault("limit", f"{quote(stated)} is larger than {MAX_LABEL_BYTES // 2**20} MiB", at)
-        return tuple(line.strip() for line in decode(path.read_bytes()).rstrip().splitlines())
+        report.files[folder / stated] = None
+        content = report.files[path] = path.read_bytes()
+        return tuple(line.strip() for line in decode(content).rstrip().splitlines())
     except OSError as error:
         raise Fault("labels", f"cannot read {quote(stated)}: {error.strerror}", at) from None
     except UnicodeDecodeError:

@@ -1,6 +1,5 @@
 """A file, a shipped model's name or a mapping → a checked `Model`, or every problem in it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -12,6 +11,7 @@ from pipeline.description.conformance import Route, choices_hint
 from pipeline.description.diagnostics import Fault, InvalidModel, Problem, Report, Stop, as_text, quote
 from pipeline.description.document import Map, as_map, from_python
 from pipeline.description.expansion import Expansion
+from pipeline.description.locating import Source, locate
 from pipeline.description.model import UNPLACED, Input, Model, Options, Output, Position, WeightsSource
 from pipeline.description.outline import Outline
 from pipeline.description.parsing import parse_file
@@ -20,9 +20,6 @@ from pipeline.description.suggestions import did_you_mean
 from pipeline.description.unused import warn_of_dead_ends, warn_of_unused_blocks
 from pipeline.description.values import UNKNOWN, Context, Environment, with_options
 from pipeline.errors import UsageError
-from pipeline.resources import MODELS
-
-Source = str | os.PathLike[str] | Mapping[str, Any]
 
 # If one of these is wrong as a whole, whatever else could be said of the layers would be an echo.
 _FOUNDATIONS = {("params",), ("blocks",), ("defaults",), ("layers",)}
@@ -63,25 +60,6 @@ def examine(
     except Stop as stop:
         return None, [*report.problems, stop.problem]
     return model, report.problems
-
-
-def shipped_models() -> list[str]:
-    return sorted(path.stem for path in MODELS.glob("*.yaml"))
-
-
-def locate(source: str | os.PathLike[str]) -> Path:
-    """A file wins over a shipped model of the same name."""
-    if not isinstance(source, str | os.PathLike):
-        raise UsageError(f"a model is a path, a shipped model's name or a mapping, not {type(source).__name__}")
-    name = os.fspath(source)
-    if not os.path.isfile(name) and name in shipped_models():
-        return MODELS / f"{name}.yaml"
-    if not os.path.exists(name):
-        hint = did_you_mean(name, shipped_models()) or f"; the shipped models are {', '.join(shipped_models())}"
-        raise Stop("file", f"there is no such file or shipped model{hint}", Position(name, 1, 1))
-    if name.lower().endswith(".onnx"):
-        raise Stop("file", "this is an ONNX model; `pipeline import` writes its description", Position(name, 1, 1))
-    return Path(name)
 
 
 class _Reading:
@@ -128,7 +106,8 @@ class _Reading:
         }
         outputs = outputs if wanted is None else _select(outputs, wanted, scope, self.at)
         at = self.document.at.get("weights", self.at)
-        return Model(name, inputs, tuple(stack.layers), outputs, merged, stack.tensors, weights, aliases, at)
+        layers, files = tuple(stack.layers), self.report.files
+        return Model(name, inputs, layers, outputs, merged, stack.tensors, weights, aliases, at, files)
 
     def _is_sound(self, section: str, key: str | None = None) -> bool:
         if key is None:

@@ -20,7 +20,6 @@ from pipeline.formats.hub import fetch
 from pipeline.layers.kind import Array, Shape, TensorSpec, show
 
 PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".tar")
-MAPPED_BYTES = 4 << 20
 LFS_POINTER = b"version https://git-lfs"
 INDEX = "model.safetensors.index.json"
 
@@ -155,23 +154,18 @@ def _shards(index: Path, find_shard: Callable[[str], Path]) -> dict[str, Stored]
 
 
 class _Safetensors:
-    """Mapped anew now and then: the pages of a mapping that stays open would count as this process's memory."""
-
     def __init__(self, path: Path) -> None:
+        from safetensors import safe_open
+
         with open(path, "rb") as start:  # safetensors reports every failure to open as a missing file
             if start.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise ModelError(f"{path} is only a Git LFS pointer to the weights: run `git lfs pull`")
-        self._path = path
-        self._map()
+        # Not mapped: the pages of a mapping count as this process's memory.
+        self._path, self._file = path, safe_open(path, "numpy", backend="pread")
 
     def catalogue(self) -> dict[str, Stored]:
         file, names = self._file, self._file.keys()
         return {name: Stored(tuple(file.get_slice(name).get_shape()), partial(self._read, name)) for name in names}
-
-    def _map(self) -> None:
-        from safetensors import safe_open
-
-        self._file, self._touched = safe_open(self._path, "numpy"), 0
 
     def _read(self, name: str) -> Array:
         dtype = self._file.get_slice(name).get_dtype()
@@ -179,11 +173,7 @@ class _Safetensors:
             import ml_dtypes  # noqa: F401  (teaches NumPy the type)
         elif dtype.startswith(("F8", "F6_", "F4")):
             raise ModelError(f"{self._path}: the tensor {name} is {dtype}; quantised weights are not supported")
-        tensor = self._file.get_tensor(name)
-        self._touched += tensor.nbytes
-        if self._touched > MAPPED_BYTES:
-            self._map()
-        return tensor
+        return self._file.get_tensor(name)
 
 
 def _npz(path: Path) -> dict[str, Stored]:

@@ -4,16 +4,15 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 
-from pipeline.cache import read, write
-from pipeline.files import cache_folder
 from pipeline.operators.target import Target
 from pipeline.resources import KERNELS
+
+if TYPE_CHECKING:
+    import jinja2
 
 _CALL = re.compile(r"(?<![\w$])([a-z][a-z0-9_]*)_(\d+)\(")
 
@@ -46,21 +45,12 @@ def at_width(code: str, width: int) -> str:
     return re.sub(r"(?<=[a-z])N(?![A-Za-z])", vector("", width), code.replace("_N(", f"_{width}("))
 
 
-class _CompiledTemplates(jinja2.BytecodeCache):
-    """Compiling the templates takes longer than rendering a network. Jinja's own cache raises if it is damaged."""
-
-    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        bucket.bytecode_from_string(read(self._entry(bucket)).get("code", b""))
-
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        write(self._entry(bucket), {"code": bucket.bytecode_to_string()})
-
-    def _entry(self, bucket: jinja2.bccache.Bucket) -> Path:
-        return cache_folder() / "templates" / f"{bucket.key}-{jinja2.__version__}.zip"
-
-
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # a program that was kept needs no templates
+
+    from pipeline.operators.template_cache import CompiledTemplates
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(KERNELS),
         undefined=jinja2.StrictUndefined,
@@ -68,7 +58,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        bytecode_cache=_CompiledTemplates(),
+        bytecode_cache=CompiledTemplates(),
     )
     environment.globals.update(vector=vector, lane=lane, literal=literal, weighted_sum=weighted_sum)
     return environment

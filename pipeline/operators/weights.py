@@ -64,7 +64,9 @@ def fold(draft: Draft, weight: Tensor, node: Node | None = None) -> Tensor | Non
     if node.folded is None:
         return bias
     scale, shift = norm_vectors(draft, node.folded, channels, bias)
-    reads = {"scale": scale, "rows": Tensor.table(weight.offsets(0)), "columns": Tensor.table(weight.offsets(1))}
+    reads = {"scale": scale, "rows": Tensor.table(weight.offsets(0))}
+    if not weight.has_neighbours(1):
+        reads["columns"] = Tensor.table(weight.offsets(1))
     extent = (channels, weight.shape[1])
     draft.prepare.append(generic_body(draft.target, "prepare/fold.cl", extent, reads, {"weight": weight}))
     return shift

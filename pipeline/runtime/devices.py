@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import pyopencl as opencl
 
@@ -67,6 +67,7 @@ class Device:
         self.driver = f"{cl.platform.name.strip()} {cl.driver_version}"
         self.is_pocl = cl.platform.name == pocl.PLATFORM
         self._context: opencl.Context | None = None
+        self._is_awake = False
 
     def __repr__(self) -> str:
         return f"{self.index}: {self.name} ({self.kind})"
@@ -76,9 +77,6 @@ class Device:
         refuse_fork()
         with _lock:
             if self._context is None:
-                if self.is_pocl:
-                    pocl.name_unknown_cpu(self.cl)
-                    pocl.require_linker(self.cl.driver_version)
                 try:
                     self._context = opencl.Context([self.cl])
                 except opencl.Error as error:
@@ -88,22 +86,30 @@ class Device:
     def build(self, source: str, options: str = "") -> opencl.Program:
         """Compile a program, or take it from the cache. Raises pyopencl's errors."""
         context = self.context
-        key = hashlib.sha256("\0".join([self.name, self.driver, options, source]).encode()).hexdigest()
-
-        def from_source() -> opencl.Program:
-            return opencl.Program(context, source).build(options)
-
-        if self.is_pocl:
-            return pocl.workshop().build(key, from_source)
         if self.cl.platform.name.startswith(("NVIDIA", "Apple", "Oclgrind")):  # these cache, or gain nothing by it
-            return from_source()
-        entry = cache_folder() / "binaries" / f"{key}.zip"
-        with suppress(KeyError, opencl.Error):
-            return opencl.Program(context, [self.cl], [cache.read(entry)["binary"]]).build(options)
-        program = from_source()
-        cache.write(entry, {"binary": program.binaries[0]})
+            return opencl.Program(context, source).build(options)
+        key = "\0".join([self.name, self.driver, self.cl.version, options, source])
+        entry = cache_folder() / "binaries" / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
+        stored = cache.read(entry)
+        with pocl.building() if self.is_pocl else nullcontext():
+            with suppress(KeyError, opencl.Error):
+                return opencl.Program(context, [self.cl], [stored["binary"]]).build(options)
+            program = opencl.Program(context, source).build(options)
+            [binary] = program.binaries  # PoCL makes the machine code now
+        cache.write(entry, {"binary": binary})
         cache.trim(entry.parent)
         return program
+
+    def wake_compiler(self) -> None:
+        """PoCL's takes a second to start, which can pass while a model is lowered."""
+
+        def compile_nothing() -> None:
+            with suppress(DeviceError, opencl.Error), pocl.building():  # the real build reports any fault
+                opencl.Program(self.context, "kernel void nothing() {}").build()
+
+        if self.is_pocl and not self._is_awake:
+            self._is_awake = True
+            threading.Thread(target=compile_nothing).start()
 
     @contextmanager
     def naming_failures(self) -> Iterator[None]:
@@ -112,21 +118,16 @@ class Device:
         except opencl.Error as error:
             raise DeviceError(f"{self.name} failed: {error}") from None
 
-    def keep_kernels(self) -> None:
-        """Call after new kernels first ran, so that they are cached even if the process never exits in order."""
-        if self.is_pocl:
-            pocl.workshop().save()
-
 
 def list_devices() -> list[Device]:
     refuse_fork()
     with _lock:
         if not _devices:
             found: list[opencl.Device] = []
-            with pocl.workshop().offered(), suppress(opencl.Error):  # having no platform is an error to OpenCL
+            with suppress(opencl.Error):  # having no platform is an error to OpenCL
                 for platform in opencl.get_platforms():
                     with suppress(opencl.Error):
-                        found += platform.get_devices()
+                        found += pocl.start(platform) if platform.name == pocl.PLATFORM else platform.get_devices()
             usable = [device for device in found if device.available and device.compiler_available]
             _devices.extend(Device(device, index) for index, device in enumerate(usable))
         return list(_devices)

@@ -44,8 +44,7 @@ class Executable:
             self.arena = self.buffers.allocate(memory.arena_buffers, memory.places)
             self.buffers.allocate(memory.constant_buffers, memory.constants)
             prepare(program, self.buffers, weights, self.queue)
-            bodies = [body for operator in program.operators for body in operator.launches]
-            self._launcher = launcher(bodies, self.buffers, program.target)
+            self._launcher = launcher(program.running, self.buffers)
             self._transfers = transfers_for(device, self.buffers, [storage.size for storage in ports])
             self._pool = result_pool(device)
 

@@ -1,21 +1,18 @@
 """The ways to run a list of bodies: each as a kernel of its own, or all from one resident kernel."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from pipeline.compiler.launching import Launches, table_shape
 from pipeline.layers.kind import Array
 from pipeline.operators.body import Body
-from pipeline.operators.sources import kernel_name, resident_case, resident_kernel, single_kernels
-from pipeline.operators.target import Target
+from pipeline.operators.sources import kernel_name
 from pipeline.runtime.buffers import Buffers
 from pipeline.runtime.programs import build
 from pipeline.runtime.targets import require_group
 
-_RECORD_HEAD = 3  # numbers before the tensors
 Launch = tuple[cl.Kernel, tuple[int], tuple[int]]
 
 
@@ -25,26 +22,28 @@ def _kernel(program: cl.Program, body: Body, buffers: Buffers) -> cl.Kernel:
     return kernel
 
 
-def _set_arguments(kernel: cl.Kernel, body: Body, buffers: Buffers, backwards: bool = False) -> Launch:
+def _arguments(body: Body, buffers: Buffers, backwards: bool = False) -> list[Any]:
     """For `kernels/launch/single.cl`."""
-    for number, argument in enumerate(body.arguments):
-        slot, offset = buffers.locate(argument.tensor)
-        kernel.set_arg(2 * number, buffers.slots[slot])
-        kernel.set_arg(2 * number + 1, np.uint64(offset))
-    for number, value in enumerate((backwards, *body.extent * body.generic), 2 * len(body.arguments)):
-        kernel.set_arg(number, np.int32(value))
+    places = (buffers.locate(argument.tensor) for argument in body.arguments)
+    tensors = [each for slot, offset in places for each in (buffers.slots[slot], np.uint64(offset))]
+    return [*tensors, *map(np.int32, (backwards, *body.extent * body.generic))]
+
+
+def _set_arguments(kernel: cl.Kernel, body: Body, buffers: Buffers, backwards: bool = False) -> Launch:
+    kernel.set_args(*_arguments(body, buffers, backwards))
     return kernel, (body.tiles * body.threads,), (body.threads,)
 
 
 class Once:
     """For bodies that run one time. Equal ones share a kernel object, which is slow to make."""
 
-    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        # In a fixed order, so that most models share this program and find it compiled.
-        distinct = {kernel_name(body): body for body in sorted(bodies, key=kernel_name)}
-        program = build(buffers.device, single_kernels(list(distinct.values()), target))
+    def __init__(self, launches: Launches, buffers: Buffers) -> None:
+        distinct = {kernel_name(body): body for body in launches.bodies}
+        program = build(buffers.device, launches.source)
         self._buffers = buffers
         self._kernels = {name: _kernel(program, body, buffers) for name, body in distinct.items()}
+        for name, body in distinct.items():  # pyopencl takes ten times as long to find a number's type itself
+            self._kernels[name].set_arg_types([getattr(each, "dtype", None) for each in _arguments(body, buffers)])
 
     def launch(self, queue: cl.CommandQueue, body: Body) -> None:
         cl.enqueue_nd_range_kernel(queue, *_set_arguments(self._kernels[kernel_name(body)], body, self._buffers))
@@ -53,8 +52,8 @@ class Once:
 class Separate:
     """Arguments are set once, apart from the caller's arrays."""
 
-    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        program = build(buffers.device, single_kernels(bodies, target))
+    def __init__(self, launches: Launches, buffers: Buffers) -> None:
+        program, bodies = build(buffers.device, launches.source), launches.bodies
         self._buffers = buffers
         # Every second launch runs backwards, and so starts on what the one before left in the cache.
         self._launches = [
@@ -78,9 +77,9 @@ class Separate:
 class Resident:
     """See `kernels/launch/resident.cl`."""
 
-    def __init__(self, bodies: Sequence[Body], buffers: Buffers, target: Target) -> None:
-        source, table = resident_program(bodies, buffers, target)
-        self._kernel = cl.Kernel(build(buffers.device, source), "resident")
+    def __init__(self, launches: Launches, buffers: Buffers) -> None:
+        bodies, target, table = launches.bodies, launches.target, resident_table(launches, buffers)
+        self._kernel = cl.Kernel(build(buffers.device, launches.source), "resident")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(96, np.uint32), table)]
         for number, buffer in enumerate(self._own):
@@ -106,29 +105,15 @@ class Resident:
         return [cl.enqueue_nd_range_kernel(queue, kernel, *self._sizes)]
 
 
-def _table_shape(bodies: Sequence[Body]) -> tuple[int, int]:
-    return len(bodies), _RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies)
-
-
-def resident_program(bodies: Sequence[Body], buffers: Buffers, target: Target) -> tuple[str, Array]:
-    """The kernel's source, and its table."""
-    distinct = {resident_case(body): body for body in bodies}
-    numbers, first = {case: number for number, case in enumerate(distinct)}, 0
-    table = np.zeros(_table_shape(bodies), np.uint64)
-    for row, body in zip(table, bodies, strict=True):
+def resident_table(launches: Launches, buffers: Buffers) -> Array:
+    table, first = np.zeros(table_shape(launches.bodies), np.uint64), 0
+    for row, body, case in zip(table, launches.bodies, launches.cases, strict=True):
         tensors = [number for argument in body.arguments for number in buffers.locate(argument.tensor)]
-        row[: _RECORD_HEAD + len(tensors)] = first, first + body.tiles, numbers[resident_case(body)], *tensors
+        record = first, first + body.tiles, case, *tensors
+        row[: len(record)] = record
         first += body.tiles
-
-    return resident_kernel(list(distinct.values()), len(buffers.slots), table.shape, target), table
-
-
-def runs_resident(bodies: Sequence[Body], buffers: Buffers, target: Target) -> bool:
-    if not target.has_resident_groups:
-        return "resident" in target.features
-    table = 8 * math.prod(_table_shape(bodies))  # a GPU keeps it in local memory too
-    return table + 8 * len(buffers.slots) + max(body.local_bytes for body in bodies) <= target.local_bytes
+    return table
 
 
-def launcher(bodies: Sequence[Body], buffers: Buffers, target: Target) -> Separate | Resident:
-    return (Resident if runs_resident(bodies, buffers, target) else Separate)(bodies, buffers, target)
+def launcher(launches: Launches, buffers: Buffers) -> Separate | Resident:
+    return (Resident if launches.cases else Separate)(launches, buffers)

@@ -1,44 +1,33 @@
-"""What PoCL, the CPU driver, needs so that it never aborts the process.
+"""What PoCL, the CPU driver, needs so that it never aborts the process, and uses every core.
 
 It aborts when it cannot link a kernel, write to its cache folder, or load what it finds there. So it gets a new,
-private folder in each process, which is filled from our checksummed cache and saved back to it.
+private folder in each process, and its programs are kept in our checksummed cache instead.
 """
 
-import ctypes
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache as once
 from pathlib import Path
 
 import pyopencl as cl
 
-from pipeline import cache
 from pipeline.errors import DeviceError
 from pipeline.files import cache_folder
 
 PLATFORM = "Portable Computing Language"
-BUNDLED = "3.0-rc2"  # the driver version of the build that pyopencl's `pocl` extra installs
 ROOM = 32 << 20  # free bytes that compiling a program may need
 PREFIX = "opencl-pipeline-"
+_WITHOUT_AVX512 = ("haswell", "broadwell", "skylake", "alderlake", "znver1", "znver2", "znver3")  # as LLVM names them
 
-# LLVM's names for generations of x86, best first, with the flags of /proc/cpuinfo that each one counts on.
-_HASWELL = {"avx2", "fma", "f16c", "bmi1", "bmi2", "movbe"}
-GENERATIONS = {
-    b"skylake-avx512": _HASWELL | {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"},
-    b"haswell": _HASWELL,
-    b"x86-64": set(),
-}
-_WITHOUT_AVX512 = ("haswell", "broadwell", "skylake", "alderlake", "znver1", "znver2", "znver3")
-_TRIPLE_OFFSET, _CPU_OFFSET = 632, 640  # of two `char *` in the bundled build's device structure
+_folder_lock = threading.Lock()
 
 
 @once
@@ -49,72 +38,70 @@ def cpu_flags() -> set[str]:
     return flags
 
 
-def cpu_generation() -> bytes:
-    return next(name for name, needed in GENERATIONS.items() if needed <= cpu_flags())
-
-
-def _cpu_name(device: cl.Device) -> str:
-    return device.version.rpartition("-linux-gnu-")[2]
-
-
 def vector_width(device: cl.Device) -> int:
     """The floats in the widest register that PoCL compiles for; it reports the widest that the CPU has."""
-    if "avx512f" in cpu_flags() and (device.driver_version == BUNDLED or _cpu_name(device) not in _WITHOUT_AVX512):
+    if "avx512f" in cpu_flags() and device.version.rpartition("-linux-gnu-")[2] not in _WITHOUT_AVX512:
         return 16
     return 8 if "avx" in cpu_flags() else 4
 
 
-def name_unknown_cpu(device: cl.Device) -> None:
-    """Let the bundled build compile on a CPU that is newer than its LLVM 14.
-
-    It calls such a CPU "generic", which its own compiler then refuses, or takes it for an older one without AVX-512,
-    while its library passes vectors in AVX-512's registers. No setting overrides that. So the name is replaced in its
-    device structure: in that one build, and only when both fields hold what they should.
-    """
-    name = _cpu_name(device)
-    mistaken = name == "generic" or (name in _WITHOUT_AVX512 and "avx512f" in cpu_flags())
-    if device.driver_version != BUNDLED or not mistaken:
-        return
-
-    def holds(offset: int, text: bytes) -> bool:
-        address = ctypes.c_size_t.from_address(device.int_ptr + offset).value
-        try:
-            with open("/proc/self/mem", "rb") as memory:  # a wrong address is then an error, not a crash
-                return os.pread(memory.fileno(), len(text) + 1, address) == text + b"\0"
-        except (OSError, OverflowError):
-            return False
-
-    if holds(_TRIPLE_OFFSET, b"x86_64-unknown-linux-gnu") and holds(_CPU_OFFSET, name.encode()):
-        strdup = ctypes.CDLL(None).strdup  # the driver outlives Python's objects
-        strdup.restype = ctypes.c_void_p
-        ctypes.c_void_p.from_address(device.int_ptr + _CPU_OFFSET).value = strdup(cpu_generation())
-
-
-@once
-def require_linker(driver_version: str) -> None:
-    """PoCL links each kernel with the system's `ld`. Packaged builds depend on it; the bundled one cannot."""
-    if not shutil.which("ld") and shutil.which("ld", path=os.defpath):
+def start(platform: cl.Platform) -> list[cl.Device]:
+    """PoCL reads its settings and starts its threads when it is first asked for devices."""
+    # Otherwise it compiles each kernel again at its first launch, for that launch's sizes, which no binary holds.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    if sys.platform != "linux":
+        with _environment(_cache_setting()), _deaf_to_interrupts():
+            return platform.get_devices()
+    if not shutil.which("ld") and shutil.which("ld", path=os.defpath):  # some builds link with the system's
         os.environ["PATH"] = os.pathsep.join(filter(None, [os.environ.get("PATH"), os.defpath]))
-    if driver_version != BUNDLED:
-        return
-    folders = [f"-L{folder}" for folder in Path("/usr").glob("lib*/gcc/*/*")]
+    cores, before = sorted(os.sched_getaffinity(0)), _threads()
+    # By itself, it starts a thread for each of the machine's cores, even those that this process may not use.
+    limit = {"POCL_MAX_PTHREAD_COUNT": os.environ.get("POCL_MAX_PTHREAD_COUNT", str(len(cores)))}
+    with _environment(_cache_setting() | limit), _deaf_to_interrupts():
+        devices = platform.get_devices()
+    if "POCL_AFFINITY" not in os.environ and devices:
+        _spread(sorted(_threads() - before), cores, devices[0].max_compute_units)
+    return devices
+
+
+def _threads() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task"))) if os.path.isdir("/proc/self/task") else set()
+
+
+def _spread(threads: list[int], cores: list[int], workers: int) -> None:
+    """Give the workers different cores. Linux often wakes two on one core, and leaves them there for a whole call."""
+    if workers <= min(len(cores), len(threads)) and len(threads) <= workers + 1:  # one more may run callbacks
+        for number, thread in enumerate(threads):
+            with suppress(OSError):
+                os.sched_setaffinity(thread, cores[number % workers :: workers])
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    if sys.platform != "win32" and not ((folder := _own_folder()) and _has_room(folder)):
+        raise DeviceError(f"the CPU driver needs {ROOM >> 20} MB free to compile in: set TMPDIR to such a folder")
+    with _folder_lock, _deaf_to_interrupts():
+        yield
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Child processes must not inherit these."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
-        command = ["ld", "-shared", "-o", os.devnull, *folders, "-lgcc", "-lgcc_s", "-lc"]
-        subprocess.run(command, check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = getattr(error, "stderr", "").strip() or "`ld` was not found"
-        raise DeviceError(
-            f"the CPU driver, PoCL, needs a linker and the C development libraries ({cause}). Install them:\n"
-            "  Debian, Ubuntu:  sudo apt install gcc libc6-dev\n"
-            "  Fedora, RHEL:    sudo dnf install gcc glibc-devel"
-        ) from None
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
     """Ctrl-C goes to the whole process group, and PoCL aborts if its linker dies.
 
-    The threads that PoCL starts here inherit the blocked signals, and so does each linker that they start.
+    The threads and linkers that PoCL starts here inherit the blocked signals.
     """
     if sys.platform == "win32":
         yield
@@ -124,6 +111,10 @@ def _deaf_to_interrupts() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _cache_setting() -> dict[str, str]:
+    return {"POCL_CACHE_DIR": str(folder)} if sys.platform != "win32" and (folder := _own_folder()) else {}
 
 
 def _has_room(folder: Path) -> bool:
@@ -147,7 +138,8 @@ def _lock(folder: Path) -> int:
     return descriptor
 
 
-def _private_folder() -> Path | None:
+@once
+def _own_folder() -> Path | None:
     for find_parent in (tempfile.gettempdir, cache_folder, lambda: "/dev/shm"):
         with suppress(OSError):
             parent = Path(find_parent())
@@ -160,78 +152,12 @@ def _private_folder() -> Path | None:
             if _has_room(parent):
                 folder = Path(tempfile.mkdtemp(".pocl", PREFIX, parent))
                 _lock(folder)
+                # At exit, after the later finalizers that wait for queues.
+                weakref.finalize(_own_folder, _remove, folder, os.getpid())
                 return folder
     return None
 
 
-class Workshop:
-    """The private folder. In it PoCL makes `??/HASH/` for each program, and adds a kernel at its first launch."""
-
-    def __init__(self) -> None:
-        self.folder = None if sys.platform == "win32" else _private_folder()
-        self.kept = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder()) / f"pocl-{cpu_generation().decode()}"
-        self._programs: dict[Path, tuple[set[Path], set[str]]] = {}  # entry → its folders, the files it has on disk
-        self._recent: set[Path] = set()
-        self._written = False
-        self._lock = threading.RLock()
-        weakref.finalize(self, self._close, os.getpid())  # at exit, after the finalizers that wait for queues
-
-    @contextmanager
-    def offered(self) -> Iterator[None]:
-        """PoCL reads the variable once, when it is first asked for devices. Child processes must not inherit it."""
-        before = os.environ.get("POCL_CACHE_DIR")
-        if self.folder:
-            os.environ["POCL_CACHE_DIR"] = str(self.folder)
-        try:
-            with _deaf_to_interrupts():
-                yield
-        finally:
-            os.environ.pop("POCL_CACHE_DIR", None)
-            if before is not None:
-                os.environ["POCL_CACHE_DIR"] = before
-
-    def build(self, key: str, build: Callable[[], cl.Program]) -> cl.Program:
-        if sys.platform == "win32":
-            return build()
-        if self.folder is None or not _has_room(self.folder):
-            raise DeviceError(f"the CPU driver needs {ROOM >> 20} MB free to compile in: set TMPDIR to such a folder")
-        entry = self.kept / f"{key}.zip"
-        with self._lock:
-            self._recent.add(entry)
-            if entry in self._programs:
-                return build()
-            before = set(self.folder.glob("??/*"))
-            files = cache.read(entry)
-            for name, data in files.items():
-                path = self.folder / name
-                if ".." not in path.parts and path.is_relative_to(self.folder) and not path.exists():
-                    with suppress(OSError):
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        (self.folder / "partial").write_bytes(data)
-                        (self.folder / "partial").replace(path)
-            program = build()
-            self._programs[entry] = set(self.folder.glob("??/*")) - before, set(files)
-            return program
-
-    def save(self, everything: bool = False) -> None:
-        """Keep the kernels launched so far: of the programs built since the last call, or of all."""
-        with self._lock, suppress(OSError):
-            entries, self._recent = list(self._programs.keys() if everything else self._recent), set()
-            for entry in entries:
-                folders, saved = self._programs.get(entry, ((), set()))
-                found = (path for folder in folders for kind in ("program.bc", "*.so") for path in folder.rglob(kind))
-                paths = {"/".join(path.parts[len(Path(self.folder or "").parts) :]): path for path in found}
-                if paths.keys() - saved:
-                    cache.write(entry, {name: path.read_bytes() for name, path in paths.items()})
-                    saved.update(paths)
-                    self._written = True
-
-    def _close(self, owner: int) -> None:
-        if self.folder and os.getpid() == owner:
-            self.save(everything=True)
-            if self._written:
-                cache.trim(self.kept)
-            shutil.rmtree(self.folder, ignore_errors=True)
-
-
-workshop = once(Workshop)
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)

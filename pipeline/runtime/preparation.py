@@ -16,8 +16,6 @@ from pipeline.runtime.launchers import Once
 
 def prepare(program: Program, buffers: Buffers, weights: Mapping[str, Array], queue: cl.CommandQueue) -> None:
     target, operators, uploaded = program.target, program.operators, set[Storage]()
-    bodies = [body for operator in operators for body in operator.prepare]
-    kernels = Once(bodies, buffers, target) if bodies else None
 
     # The operators take turns in the same staging memory.
     plans = [
@@ -27,6 +25,7 @@ def prepare(program: Program, buffers: Buffers, weights: Mapping[str, Array], qu
     kept = len(buffers.slots)
     buffers.allocate(sizes, {storage: place for places, _ in plans for storage, place in places.items()})
     try:
+        kernels = Once(program.preparing, buffers) if program.preparing.bodies else None
         for operator in operators:
             events = []  # each keeps its array alive until it is copied
             for storage in operator.storages():

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from pipeline.description.diagnostics import ERRORS, WARNINGS
 from pipeline.description.expressions import BadExpression, compute
-from pipeline.description.reader import examine, shipped_models
+from pipeline.description.locating import shipped_models
+from pipeline.description.reader import examine
 from pipeline.description.reports import FORMATS
 from pipeline.description.schema import ARGUMENTS, REPEAT_KEYS, SCHEMA
 from pipeline.graph.build import build_graph

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
 from pipeline.cli import main
-from pipeline.description.reader import shipped_models
+from pipeline.description.locating import shipped_models
 from pipeline.layers import KINDS
 from pipeline.resources import MODELS, SCHEMAS
 

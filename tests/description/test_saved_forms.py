@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 import pipeline
-from pipeline.description.reader import read_model, shipped_models
+from pipeline.description.locating import shipped_models
+from pipeline.description.reader import read_model
 from pipeline.resources import MODELS
 
 FORMS = {

@@ -7,7 +7,8 @@ import pytest
 
 import pipeline
 from pipeline.description.claims import check_tensors
-from pipeline.description.reader import read_model, shipped_models
+from pipeline.description.locating import shipped_models
+from pipeline.description.reader import read_model
 from pipeline.formats.photos import read_photo
 from pipeline.formats.weights import open_weights
 from pipeline.graph.build import build_graph

@@ -30,7 +30,7 @@ def relu(folder):
 
 
 def apart(folder, **more):
-    return {"XDG_CACHE_HOME": folder / "cache", "POCL_CACHE_DIR": "", "TMPDIR": folder / "tmp"} | more
+    return {"XDG_CACHE_HOME": folder / "cache", "TMPDIR": folder / "tmp"} | more
 
 
 def require_right(process):
@@ -45,19 +45,15 @@ def linker(folder, script):
     return f"{folder / 'bin'}:{os.environ['PATH']}"
 
 
-def require_bundled_pocl():
-    device = require_pocl()
-    return ["--device", device.index] if device.cl.driver_version == pocl.BUNDLED else pytest.skip("needs pip's PoCL")
-
-
 def test_four_processes_fill_one_cache_which_then_serves_and_may_be_damaged(folder):
     run = [*RUN, "--device", require_pocl().index]
     for process in [start(run, apart(folder)) for _ in range(4)]:
         require_right(process)
-    [entry] = Path("cache").glob("*/pocl-*/*")
-    assert any(name.endswith(".so") for name in cache.read(entry))
-    require_right(start(run, apart(folder, PATH=linker(folder, f'echo "$@" >> {folder}/linked'))))
-    assert not Path("linked").exists() or ".pocl" not in Path("linked").read_text()
+    [entry] = Path("cache").glob("*/binaries/*")
+    # PoCL's log names each step of compiling.
+    logged = {"POCL_DEBUG": "llvm"}
+    assert "Generating" in finish(start(run, apart(folder, XDG_CACHE_HOME=folder / "empty", **logged)))[1]
+    assert "Generating" not in finish(start(run, apart(folder, **logged)))[1]
     for path in Path("cache").rglob("*.zip"):  # the compiled templates too
         data = bytearray(path.read_bytes())
         data[len(data) // 2 :: 97] = bytes(len(data[len(data) // 2 :: 97]))
@@ -105,11 +101,20 @@ def test_the_cache_drops_what_was_used_longest_ago(folder, monkeypatch):
     assert sorted(os.listdir("cache")) == ["a", "c"]
 
 
-def test_a_linker_that_lacks_its_libraries_gets_the_install_command(folder):
-    path = linker(folder, "echo cannot find -lgcc >&2; exit 1")
-    _, err = finish(start([*RUN, *require_bundled_pocl()], apart(folder, PATH=path)), status=3)
-    assert "cannot find -lgcc" in err
-    assert "apt install gcc libc6-dev" in err
+def test_the_drivers_threads_keep_to_different_cores_and_to_those_allowed():
+    script = """
+        import json, os, sys, numpy, pipeline
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-%d:])
+        before = set(os.listdir("/proc/self/task"))
+        units = pipeline.list_devices()[%d].cl.max_compute_units
+        started = set(os.listdir("/proc/self/task")) - before
+        print(json.dumps([units, [sorted(os.sched_getaffinity(int(thread))) for thread in started]]))
+    """
+    cores, index = sorted(os.sched_getaffinity(0)), require_pocl().index
+    for count in {1, len(cores)}:
+        units, allowed = json.loads(finish(start(script % (count, index)))[0])
+        assert units == count
+        assert all([core] in allowed for core in cores[-count:])
 
 
 def test_with_no_driver_the_error_says_which_to_install(monkeypatch):
@@ -124,10 +129,13 @@ def test_with_no_room_to_compile_in_the_error_says_so(monkeypatch):
     assert "TMPDIR" in cli("run", "relu.yaml", "x.npy", "--device", device.index, status=3).stderr
 
 
-def test_ctrl_c_while_a_kernel_is_linked(folder):
-    """A terminal signals the whole process group, and so the driver's linker too."""
+def test_ctrl_c_while_kernels_are_built(folder):
+    """A terminal signals the whole process group, and so the driver's linker too, if it has one."""
     path = linker(folder, 'case "$*" in *.pocl*) kill -INT 0;; esac')
-    process = start([*RUN, "-oy.npy", *require_bundled_pocl()], apart(folder, PATH=path), start_new_session=True)
+    run = [*RUN, "-oy.npy", "--device", require_pocl().index]
+    process = start(run, apart(folder, PATH=path), start_new_session=True)
+    wait_for(lambda: list(Path("tmp").glob("*.pocl/*")), process)
+    os.killpg(process.pid, signal.SIGINT)
     assert finish(process, status=130) == ("", "interrupted\n")
     assert not list(folder.glob("*y.npy*"))
 

@@ -9,7 +9,7 @@ import pipeline
 
 PACKAGE = Path(pipeline.__file__).parent
 STAGES = [
-    *("errors", "resources", "files", "cache", "progress"),
+    *("errors", "resources", "files", "cache", "kept", "progress"),
     *("layers", "description", "graph", "formats", "validation"),
     *("operators", "compiler", "runtime", "api", "tools", "cli"),
     *("__init__", "__main__"),

@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 
-from pipeline.operators.sources import resident_case, resident_kernel, single_kernels
 from pipeline.operators.target import Target
 from pipeline.runtime.programs import reveal
 
@@ -36,15 +35,6 @@ BUILT_INS += "".join(
     for n in (2, 4, 8)
     for lanes in [", ".join(f"(p)[{i}]" for i in range(n))]
 )
-
-
-def source_of(program):
-    bodies = [body for operator in program.operators for body in operator.launches]
-    if "resident" in program.target.features:
-        return resident_kernel(
-            list({resident_case(body): body for body in bodies}.values()), 4, (len(bodies), 40), program.target
-        )
-    return single_kernels(bodies, program.target)
 
 
 def to_ptx(source):

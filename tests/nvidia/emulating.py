@@ -18,7 +18,7 @@ import numpy as np
 from pipeline.operators.sources import kernel_name, single_kernels
 from pipeline.operators.tensor import ITEM_BYTES
 from pipeline.runtime import executable, preparation
-from pipeline.runtime.launchers import resident_program, runs_resident
+from pipeline.runtime.launchers import resident_table
 from tests.engine.harness import GUARD_BYTES
 from tests.nvidia.assembling import BUILT_INS, CLANG, H100
 
@@ -101,14 +101,15 @@ def _kernels(source):
 class Emulated:
     """Takes the place of every launcher. A part always runs as separate kernels, which may touch only their own."""
 
-    def __init__(self, bodies, buffers, target):
-        self._bodies, self._buffers, self._target = list(bodies), buffers, target
+    def __init__(self, launches, buffers):
+        bodies, target = launches.bodies, launches.target
+        self._launches, self._bodies, self._buffers, self._target = launches, bodies, buffers, target
         self._counters = np.zeros(96, np.uint32)
         distinct = sorted({kernel_name(body): body for body in bodies}.values(), key=kernel_name)
         self._kernels = _kernels(for_the_host(single_kernels(distinct, target)) + "".join(map(entry, distinct)))
 
     def enqueue(self, queue, part=None):
-        if part is None and runs_resident(self._bodies, self._buffers, self._target):
+        if part is None and self._launches.cases:
             queue.finish()
             self._run_resident()
         else:
@@ -118,7 +119,7 @@ class Emulated:
 
     def _run_resident(self):
         """The first work-group draws every tile, and the second finds none left."""
-        source, table = resident_program(self._bodies, self._buffers, self._target)
+        source, table = self._launches.source, resident_table(self._launches, self._buffers)
         arrays = [self._counters, table, *(buffer.hostbuf for buffer in self._buffers.slots)]
         given = [f"(global void *)values[{number}]" for number in range(len(arrays))]
         given[2:2] = "0", str(len(table))

@@ -8,7 +8,7 @@ from pipeline.compiler.lowering import lower
 from pipeline.description.reader import read_model
 from pipeline.graph.build import build_graph
 from pipeline.operators.operator import Choice
-from tests.nvidia.assembling import CLANG, H100, PTXAS, assemble, source_of, to_ptx
+from tests.nvidia.assembling import CLANG, H100, PTXAS, assemble, to_ptx
 from tests.nvidia.test_tensor_cores import network_of
 from tests.nvidia.test_tensor_cores import programs as programs_of_row
 
@@ -48,7 +48,7 @@ def programs(dtype):
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_each_core_is_rendered(dtype):
-    resident, direct, through_registers, staged = map(source_of, programs(dtype))
+    resident, direct, through_registers, staged = (program.running.source for program in programs(dtype))
     assert "kernel void resident" in resident and "kernel void resident" not in direct
     assert "gemm_mma" in direct and "gemm_wgmma" not in direct
     assert "wgmma.mma_async" in through_registers
@@ -59,7 +59,7 @@ def test_each_core_is_rendered(dtype):
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_each_core_compiles(dtype, tmp_path):
     for program in programs(dtype):
-        ptx = to_ptx(source_of(program))
+        ptx = to_ptx(program.running.source)
         assert b"mma" in ptx and b"//@" not in ptx
         if PTXAS:
             assert "registers" in assemble(ptx, tmp_path)
@@ -70,7 +70,7 @@ def test_each_core_compiles(dtype, tmp_path):
 def test_each_joined_kernel_compiles(row, tmp_path):
     network, word = network_of(row, "f16")
     for program in programs_of_row(network, H100, word, [0]):
-        ptx = to_ptx(source_of(program))
+        ptx = to_ptx(program.running.source)
         assert b"mma" in ptx and b"//@" not in ptx
         if PTXAS:
             assert "registers" in assemble(ptx, tmp_path)
@@ -78,7 +78,7 @@ def test_each_joined_kernel_compiles(row, tmp_path):
 
 def test_portable_kernels_have_no_vendor_instructions():
     graph = build_graph(read_model(RAGGED, options={"portable": True}))
-    assert "asm" not in source_of(lower(graph, H100))
+    assert "asm" not in lower(graph, H100).running.source
 
 
 @pytest.mark.parametrize("batch", [1, 32])
@@ -92,4 +92,4 @@ def test_an_older_generation_keeps_within_its_local_memory(batch):
     }
     program = lower(graph, target, chains)
     assert max(body.local_bytes for each in program.operators for body in each.launches) <= target.local_bytes
-    assert "wgmma" not in source_of(program)
+    assert "wgmma" not in program.running.source
