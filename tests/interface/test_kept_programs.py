@@ -1,4 +1,4 @@
-"""A checked model or a lowered program is reused by later loads, and only by those that would have made the same one."""
+"""A checked model or a lowered program is reused by later loads, but only by those that would make the same one."""
 
 import os
 import subprocess
