@@ -76,8 +76,15 @@ def regions(target: Target, product: Product, rows: int, panel: int) -> list[Pai
     )
 
 
+def _can_slide(product: Product) -> bool:
+    is_plain = product.is_stored_as("f32") and product.x.has_neighbours(4) and len(product.x.axes[3]) <= 1
+    return product.by_lines and is_plain and not product.is_long
+
+
 def _uses_pairs(target: Target, product: Product) -> bool:
-    return product.dtype == "bf16" and "bf16_dot" in target.features and product.columns > 2
+    """Not where gathering and narrowing a first layer's lines would take longer than multiplying them as they are."""
+    is_light = _can_slide(product) and product.run * product.columns < 256
+    return product.dtype == "bf16" and "bf16_dot" in target.features and product.columns > 2 and not is_light
 
 
 def word_values(target: Target, product: Product) -> int:
@@ -89,11 +96,6 @@ def gathers_rows(target: Target, product: Product) -> bool:
     if _uses_pairs(target, product):
         return not product.has_plain_runs("bf16") or product.run % 2 == 1
     return not product.has_plain_runs("f32")
-
-
-def _slides(target: Target, product: Product) -> bool:
-    is_plain = product.is_stored_as("f32") and product.x.has_neighbours(4)
-    return product.by_lines and is_plain and not product.is_long and not _uses_pairs(target, product)
 
 
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
@@ -121,7 +123,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     prefetches = 0 if weights.bytes < _CACHE_BYTES else int(np.ceil(needed / _LINE))
     streams = product.is_matrix and product.x.storage.role != "scratch" and product.x.has_neighbours(2)
     values |= {
-        "slides": _slides(target, product),
+        "slides": _can_slide(product) and not pairs,
         "row_bytes": streams and product.matrix.stride(1) * ITEM_BYTES[product.x.dtype],
         "weights": writer.bind("weights", weights),
         "epilogue": product.epilogue.bind(writer, 2, lanes),
