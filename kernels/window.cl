@@ -96,6 +96,9 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
                 if ((uint)i >= {{ window.kernel[0] }}) continue;
     {% for j in range(window.kernel[1] if weights else 0) %}
                 const {{ floats }} weight{{ j }} = {{ weight("i * %d + %d" % (window.kernel[1], j)) }};
+      {% if target.is_cpu %}
+                PREFETCH_NEAR(weights + {{ weights.index("c + 32", "i * %d + %d" % (window.kernel[1], j)) }});
+      {% endif %}
     {% endfor %}
     {% for at, outputs in readers %}
                 cell = {{ load(at) if target.is_cpu else "cell%d" % at }};

@@ -29,7 +29,9 @@ def configure_depthwise(draft: Draft) -> None:
     if choice.method == "banded":
         banded.configure(draft, window, weight, bias, choice)
         return
-    packed = Tensor.new("weights", "constant", (1, round_up(channels, 16), window.taps), order=(0, 2, 1))
+    block = 16 if draft.target.is_cpu else round_up(channels, 16)  # a CPU reads one vector's weights in a row
+    shape = (1, divide_up(channels, block), block, window.taps)
+    packed = Tensor.new("weights", "constant", shape, order=(0, 1, 3, 2)).merge([0], [1, 2], [3])
     pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
     _slide(draft, draft.inputs[0], window, biased(draft, bias), choice, packed.merge([1], [2]))
 
@@ -83,6 +85,10 @@ def _slide(
             for tap in range(window.kernel[1]):
                 readers.setdefault(output * window.stride[1] + tap * window.dilation[1], []).append((output, tap))
     last_start = (runs - 1) * run * window.stride[1] - window.pad[1]
+    if target.is_cpu:  # columns that are padding for every run add nothing
+        readers = {
+            at: each for at, each in readers.items() if -last_start <= at < x.shape[3] + window.pad[1]
+        } or readers
     writer = BodyWriter(target)
     values |= {
         "x": writer.bind("source", x, 1, width),
