@@ -28,11 +28,15 @@ INLINE floatN magnitude_N(floatN x) { return as_floatN(as_uintN(x) & 0x7fffffffu
 INLINE floatN blend_N(floatN x, floatN y, floatN share) { return x * (1.0f - share) + y * share; }
 {% endmacro %}
 
-{# clang makes this one instruction. #}
 {% macro pick(width, target) %}
 INLINE floatN pick_N(floatN x, intN places) {
+{% if "avx2" in target.features and width >= 8 %}
+    __asm__("vpermps %1, %2, %0" : "=v"(x) : "v"(x), "v"(as_floatN(places)));
+    return x;
+{% else %}
     places &= {{ width - 1 }};
     return (floatN)({% for i in range(width) %}x[{{ lane("places", i, width) }}]{{ ", " if not loop.last }}{% endfor %});
+{% endif %}
 }
 {% endmacro %}
 

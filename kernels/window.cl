@@ -1,4 +1,5 @@
-{# A row is a run of neighbouring outputs in `tall` lines; a column is a vector of channels. #}
+{# A row is a run of neighbouring outputs in `tall` lines; a column is a vector of channels.
+   Where channels are in groups of several `members`, each member in turn is handed to all the lanes of its group. #}
 {% from "items.cl" import each %}
 {% include "epilogue.cl" %}
 {% set floats = vector("float", x.width) %}
@@ -90,18 +91,29 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
     {% for at, _ in readers if not target.is_cpu %}
             const {{ cells }} cell{{ at }} = {{ load(at) }};
     {% endfor %}
+    {% if members > 1 %}
+            #pragma unroll 1
+            for (int member = 0; member < {{ members }}; member++)
+    {% endif %}
             #pragma unroll
             for (int l = 0; l < {{ tall }}; l++) {
                 const int i = down - l * {{ window.stride[0] }};  // the window's line that meets this one
                 if ((uint)i >= {{ window.kernel[0] }}) continue;
+    {% if members > 1 %}
+                OPAQUE(source);  // or the compiler loads the whole line once, and has no registers to keep it in
+    {% endif %}
     {% for j in range(window.kernel[1] if weights else 0) %}
-                const {{ floats }} weight{{ j }} = {{ weight("i * %d + %d" % (window.kernel[1], j)) }};
-      {% if target.is_cpu %}
-                PREFETCH_NEAR(weights + {{ weights.index("c + 32", "i * %d + %d" % (window.kernel[1], j)) }});
+      {% set tap = "member * %d + " % window.taps * (members > 1) + "i * %d + %d" % (window.kernel[1], j) %}
+                const {{ floats }} weight{{ j }} = {{ weight(tap) }};
+      {% if target.is_cpu and members == 1 %}
+                PREFETCH_NEAR(weights + {{ weights.index("c + 32", tap) }});
       {% endif %}
     {% endfor %}
     {% for at, outputs in readers %}
                 cell = {{ load(at) if target.is_cpu else "cell%d" % at }};
+      {% if members > 1 %}
+                cell = pick_{{ x.width }}(cell, (int{{ x.width }})({% for i in range(x.width) %}{{ i - i % members }}{{ ", " if not loop.last }}{% endfor %}) + member);
+      {% endif %}
       {% for output, tap in outputs %}
                 {{ accumulate("totals[l][%d]" % output, "weight%d" % tap) }}
       {% endfor %}

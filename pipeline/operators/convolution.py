@@ -19,7 +19,7 @@ from pipeline.operators.operator import Choice, Draft
 from pipeline.operators.tensor import Tensor, coalesce, divide_up
 from pipeline.operators.tiling import tile_items, vector_width
 from pipeline.operators.weights import fold, pack, stored, summed
-from pipeline.operators.window import configure_depthwise
+from pipeline.operators.window import configure_depthwise, holds_whole_groups
 
 
 def is_depthwise(channels: int, params: Params) -> bool:
@@ -28,7 +28,7 @@ def is_depthwise(channels: int, params: Params) -> bool:
 
 def configure_convolution(draft: Draft) -> None:
     params = draft.node.params
-    if is_depthwise(draft.inputs[0].shape[1], params):
+    if is_depthwise(draft.inputs[0].shape[1], params) or holds_whole_groups(draft):
         configure_depthwise(draft)
         return
     product, epilogue = convolution_product(draft)

@@ -6,6 +6,7 @@ from typing import Literal
 Feature = Literal[
     "clang",  # the compiler takes clang's attributes and builtins
     "f16c",  # x86's conversions between half and float vectors
+    "avx2",  # x86's permutation of a vector's lanes
     "avx512",  # x86's instructions that split and scale floats
     "bf16_dot",  # x86's vdpbf16ps
     "ptx",  # inline PTX, with the tensor-core instructions of compute capability 8.0

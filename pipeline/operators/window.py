@@ -17,12 +17,23 @@ from pipeline.operators.weights import fold, pack, stored
 _LONGEST_UNROLLED = 16  # wider windows are walked by a loop, one output at a time
 
 
+def holds_whole_groups(draft: Draft) -> bool:
+    """Whether a convolution's groups are so narrow that a CPU's vector holds them whole, with its lanes to share."""
+    target, x, params = draft.target, draft.inputs[0], draft.node.params
+    members, window = x.shape[1] // params["groups"], params["window"]
+    is_narrow = params["groups"] > 1 and params["out"] == x.shape[1] and target.vector_width % members == 0
+    is_plain = params["method"] == "auto" and len(draft.inputs) == 1 and x.stride(1) == 1 and not draft.strip
+    return "avx2" in target.features and is_narrow and is_plain and 1 < window.kernel[1] <= _LONGEST_UNROLLED
+
+
 def configure_depthwise(draft: Draft) -> None:
+    """Also for a convolution that `holds_whole_groups`."""
     node, channels = draft.node, draft.output.shape[1]
-    window = node.params["window"]
-    weight = stored(node, "weight", (channels, window.taps), "staging")
+    window, members = node.params["window"], channels // node.params.get("groups", channels)
+    depth = members * window.taps
+    weight = stored(node, "weight", (channels, depth), "staging")
     bias = fold(draft, weight)
-    draft.flops = 2 * draft.output.size * window.taps
+    draft.flops = 2 * draft.output.size * depth
     plain, on_tensor_cores = _choices(draft, window, draft.output, "depthwise"), banded.choices(draft, window)
     pays = banded.pays(window, draft.strip, draft.output.shape[-1], draft.slab or channels)
     choice = draft.choose([*on_tensor_cores, *plain] if pays else [*plain, *on_tensor_cores])
@@ -30,10 +41,10 @@ def configure_depthwise(draft: Draft) -> None:
         banded.configure(draft, window, weight, bias, choice)
         return
     block = 16 if draft.target.is_cpu else round_up(channels, 16)  # a CPU reads one vector's weights in a row
-    shape = (1, divide_up(channels, block), block, window.taps)
+    shape = (1, divide_up(channels, block), block, depth)
     packed = Tensor.new("weights", "constant", shape, order=(0, 1, 3, 2)).merge([0], [1, 2], [3])
-    pack(draft, weight.reshape(1, channels, 1, window.taps), packed, window.taps)
-    _slide(draft, draft.inputs[0], window, biased(draft, bias), choice, packed.merge([1], [2]))
+    pack(draft, weight.reshape(1, channels, 1, depth), packed, depth)
+    _slide(draft, draft.inputs[0], window, biased(draft, bias), choice, packed.merge([1], [2]), members)
 
 
 def configure_pool(draft: Draft) -> None:
@@ -67,6 +78,7 @@ def _slide(
     epilogue: Epilogue,
     choice: Choice,
     weights: Tensor | None = None,
+    members: int = 1,
     **values: Any,
 ) -> None:
     """Each item is a run of neighbouring outputs in a few lines, for one vector of channels: they share their loads."""
@@ -76,7 +88,8 @@ def _slide(
     run, width, tall = choice.tile
     runs = divide_up(across, run)
     extent = (images * divide_up(height, tall) * runs, divide_up(channels, width))
-    tile = (1, draft.slab // width or extent[1]) if draft.strip else tile_items(target, extent, work=run * window.taps)
+    work = run * window.taps * members
+    tile = (1, draft.slab // width or extent[1]) if draft.strip else tile_items(target, extent, work=work)
 
     # For each input column that a run covers: which outputs read it, and with which column of the window.
     readers: dict[int, list[tuple[int, int]]] = {}
@@ -95,6 +108,7 @@ def _slide(
         "weights": weights and writer.bind("weights", weights, 0, width),
         "epilogue": epilogue.bind(writer, 1, width),
         "window": window,
+        "members": members,
         "operation": choice.method,
         "run": run,
         "tall": tall,

@@ -38,6 +38,7 @@ def describe(device: Device) -> Target:
             width = pocl.vector_width(info)
             features |= {"clang", "resident"}
             features |= {"f16c"} if "f16c" in flags else set()
+            features |= {"avx2"} if "avx2" in flags else set()
             features |= {"avx512"} if "avx512dq" in flags and width == 16 else set()
             features |= {"bf16_dot"} if "avx512_bf16" in flags and width == 16 else set()
         registers = 16 if "sse2" in flags and width < 16 else 32

@@ -105,3 +105,38 @@ def test_one_body_keeps_each_of_its_extents_in_a_resident_kernel(order):
     generic = [body for operator in program.operators for body in operator.launches if body.generic]
     assert len({body.name for body in generic}) < len({body.extent for body in generic})
     network.check(program)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_first_layers_read_in_place_and_at_the_edges(dtype):
+    windows = [
+        (3, {"out": 16, "kernel": 3, "stride": 2, "pad": 1}),
+        (3, {"out": 150, "kernel": 7, "stride": 2, "pad": 3}),
+        (1, {"out": 5, "kernel": [2, 5], "dilation": [3, 1], "pad": [0, 4, 5, 0]}),
+        (4, {"out": 6, "kernel": 4, "stride": [1, 5], "groups": 2}),
+    ]
+    rows = [([(2, channels, 11, 61)], [{"conv": window}]) for channels, window in windows]
+    network = Network(side_by_side(rows, dtype=dtype))
+    network.check(network.lower(target_for()))
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(16, "f32"), (16, "bf16"), (8, "f32")])
+def test_groups_that_fit_in_a_vector(width, dtype):
+    target = target_for()
+    if "avx2" not in target.features or target.vector_width < width:
+        pytest.skip("needs a CPU with such vectors")
+    windows = [
+        (4, {"groups": 2, "kernel": 3, "pad": 1}),
+        (20, {"groups": 5, "kernel": 3, "stride": 2, "pad": 1}),
+        (24, {"groups": 3, "kernel": [2, 5], "dilation": 2, "pad": [0, 9, 1, 0]}),
+        (3 * width, {"groups": 3, "kernel": 3, "pad": 1}),
+    ]
+    rows = [
+        ([(2, 6, 7, 19)], [{"conv": {"out": channels, "kernel": 1}}, {"conv": {"out": channels, **window}}, "relu"])
+        for channels, window in windows
+    ]
+    network = Network(side_by_side(rows, dtype=dtype))
+    features = target.features - ({"avx512", "bf16_dot"} if width < 16 else set())
+    program = network.lower(replace(target, vector_width=width, features=features))
+    assert [operator.method for operator in program.operators].count("depthwise") == len(windows)
+    network.check(program)
