@@ -71,10 +71,6 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
             #pragma unroll
             for (int i = 0; i < {{ rows * vectors }}; i++) sums[i] = totals[i] = 0.0f;
             global const {{ scalar }} *b = first;
-{% if row_bytes %}
-            // So do the next tile's rows.
-            global const uchar *coming = (global const uchar *)(source + {{ x.index("group", "m", 0) }}) + {{ rows * row_bytes }};
-{% endif %}
 {% if slides %}
             const $Row corner = $locate(m);
             if (m + {{ rows }} <= bottom && (uint)m % {{ product.size[1] }} + {{ rows }} <= {{ product.size[1] }} && $is_inside(corner, {{ (rows - 1) * window.stride[1] + product.run }})) {
@@ -93,6 +89,13 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
 {% endif %}
             #pragma unroll 1
             for (int run = 0; run < {{ runs }}; run++) {
+{% if row_bytes %}
+  {% set share = rows * row_bytes // window.kernel[1] %}
+                // The next tile's rows come from memory too. The runs along one line of the window each ask for a share.
+                int here;
+                $find(group, $locate(m), run, 0, &here);
+                global const uchar *coming = (global const uchar *)(source + here) + {{ rows * row_bytes }} + run % {{ window.kernel[1] }} * {{ share }};
+{% endif %}
                 {{ space }} const {{ scalar }} *a[{{ rows }}];
 {% if gathers %}
                 local {{ scalar }} *gathered = (local {{ scalar }} *)scratch{{ " + (m - top) * %d" % pitch if panels > 1 }};
@@ -122,7 +125,7 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
 {% endfor %}
 {% if row_bytes %}
                     PREFETCH_NEAR(coming);
-                    coming += {{ -(-rows * row_bytes * step // depth) }};
+                    coming += {{ -(-share * step // product.run) }};
 {% endif %}
                     {{ multiply("LOOSE(%s const, uint, a[r] + k)" % space if pairs else "a[r][k]") | indent(20) }}
                 }

@@ -98,6 +98,17 @@ def gathers_rows(target: Target, product: Product) -> bool:
     return not product.has_plain_runs("f32")
 
 
+def _streamed_bytes(product: Product, gathers: bool) -> int:
+    """From one row to the next, where that is a walk through memory that can be fetched ahead. Otherwise 0."""
+    x = product.x
+    if x.storage.role == "scratch" or not x.has_neighbours(2):
+        return 0
+    if product.is_matrix:
+        return product.matrix.stride(1) * ITEM_BYTES[x.dtype]
+    is_dense = not gathers and product.groups == 1 and product.window.kernel[1] >= product.window.stride[1]
+    return is_dense * x.stride(4) * product.window.stride[1] * ITEM_BYTES[x.dtype]
+
+
 def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     target, (rows, vectors, height, width) = draft.target, choice.tile
     pairs, gathers = _uses_pairs(target, product), gathers_rows(target, product)
@@ -121,10 +132,9 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     # Bytes of the next panel to ask for at each step, so that it is all there when this one is done.
     needed = vectors * lanes * 4 / divide_up(min(block, height), rows)
     prefetches = 0 if weights.bytes < _CACHE_BYTES else int(np.ceil(needed / _LINE))
-    streams = product.is_matrix and product.x.storage.role != "scratch" and product.x.has_neighbours(2)
     values |= {
         "slides": _can_slide(product) and not pairs,
-        "row_bytes": streams and product.matrix.stride(1) * ITEM_BYTES[product.x.dtype],
+        "row_bytes": _streamed_bytes(product, gathers),
         "weights": writer.bind("weights", weights),
         "epilogue": product.epilogue.bind(writer, 2, lanes),
         "rows": rows,
