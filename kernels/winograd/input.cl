@@ -9,6 +9,12 @@
 {{ body }} {
 {% call each("r", "v", target, tile) %}
 {{ locate(tiles, side, x.width) }}
+  {% if target.is_cpu %}
+        // The next tile's new cells.
+        #pragma unroll
+        for (int i = 0; i < {{ (side + 2) * side }}; i++)
+            PREFETCH_NEAR(source + {{ x.index("n", "c", "top + i / %d - %d" % (side, pad[0]), "left + i %% %d + %d" % (side, side + 2 - pad[1])) }});
+  {% endif %}
   {% call(i, j, value) transform(matrix, floats, load) %}
         {{ points.store(value, i * (side + 2) + j, "r", "c") }};
   {% endcall %}

@@ -8,6 +8,11 @@
 {{ body }} {
 {% call each("r", "v", target, tile) %}
 {{ locate(tiles, side, output.width) }}
+  {% for each in [output] + epilogue.tensors.values() | list if target.is_cpu and each.argument.tensor.stride(3) %}
+        #pragma unroll
+        for (int i = 0; i < {{ side * side }}; i++)  // for the next tile
+            PREFETCH_NEAR({{ each.argument.name }} + {{ each.index("n", "c", "top + i / %d" % side, "left + i %% %d + %d" % (side, side)) }});
+  {% endfor %}
         {{ floats }} values[{{ side }}][{{ side }}];
   {% call(i, j, value) transform(matrix, floats, load) %}
         values[{{ i }}][{{ j }}] = {{ value }};
