@@ -1,7 +1,8 @@
 {% if "clang" in target.features %}
 #define INLINE static inline __attribute__((always_inline))
-// Bodies stay apart so that each is compiled once, however often it is called.
-#define BODY static __attribute__((noinline, min_vector_width(512)))
+// Bodies stay apart so that each is compiled once, however often it is called. LLVM splits vectors that are wider than
+// the stated bits, and PoCL inlines a function that states more than a register has.
+#define BODY static __attribute__((noinline, min_vector_width({{ 32 * target.vector_width }})))
 // PoCL 7 drops `noinline`. But LLVM never inlines a function whose stack grows by an amount that it does not know.
 #define STAY_APART size_t none = 0; __asm__("" : "+r"(none)); __asm__ volatile("" : : "r"(__builtin_alloca(none)))
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)

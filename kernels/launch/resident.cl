@@ -9,7 +9,9 @@ enum { DRAWN = 0, DONE = 32, LEFT = 64 };  // counters, in cache lines of their 
 {% if target.is_cpu %}
 
 // On a busy machine, the thread that is waited for may need this one's core.
-INLINE void wait_a_little(uint spins) {
+// It stays apart because PoCL 5 crashes on assembly in a kernel's own code.
+BODY void wait_a_little(uint spins) {
+    STAY_APART;
 #ifdef __x86_64__
     __asm__ volatile("pause");
 #ifdef __linux__
