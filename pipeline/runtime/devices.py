@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import sys
 import threading
 import weakref
@@ -125,10 +126,12 @@ def list_devices() -> list[Device]:
         if not _devices:
             found: list[opencl.Device] = []
             with suppress(opencl.Error):  # having no platform is an error to OpenCL
-                for platform in opencl.get_platforms():
+                for platform in pocl.unstarted_platforms():
                     with suppress(opencl.Error):
                         found += pocl.start(platform) if platform.name == pocl.PLATFORM else platform.get_devices()
-            usable = [device for device in found if device.available and device.compiler_available]
+            # A driver that is registered twice lists its devices twice.
+            usable = [device for device in dict.fromkeys(found) if device.available and device.compiler_available]
+            usable.sort(key=lambda device: not device.type & opencl.device_type.GPU)
             _devices.extend(Device(device, index) for index, device in enumerate(usable))
         return list(_devices)
 
@@ -155,6 +158,8 @@ def select_device(spec: "str | int | Device | None" = None) -> Device:
     return max(matches, key=_strength)
 
 
-def _strength(device: Device) -> tuple[bool, bool, int]:
+def _strength(device: Device) -> tuple[bool, bool, int, list[int]]:
+    """Of two drivers for one device, such as pip's PoCL and the system's, the newer wins."""
     cl = device.cl
-    return device.kind == "gpu", not cl.host_unified_memory, cl.max_compute_units * cl.max_clock_frequency
+    speed, version = cl.max_compute_units * cl.max_clock_frequency, map(int, re.findall(r"\d+", cl.driver_version))
+    return device.kind == "gpu", not cl.host_unified_memory, speed, list(version)

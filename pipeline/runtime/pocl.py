@@ -45,6 +45,12 @@ def vector_width(device: cl.Device) -> int:
     return 8 if "avx" in cpu_flags() else 4
 
 
+def unstarted_platforms() -> list[cl.Platform]:
+    """To sort several, the loader would ask each for its devices, and PoCL would start without our settings."""
+    with _environment({"OCL_ICD_PLATFORM_SORT": "none"}):
+        return cl.get_platforms()
+
+
 def start(platform: cl.Platform) -> list[cl.Device]:
     """PoCL reads its settings and starts its threads when it is first asked for devices."""
     # Otherwise it compiles each kernel again at its first launch, for that launch's sizes, which no binary holds.

@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
 import select
 import shutil
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from interface_kit import cli, finish, model, require_pocl, rows, save, start, w
 from numpy.testing import assert_array_equal
 
 from pipeline import cache
-from pipeline.runtime import pocl
+from pipeline.runtime import devices, pocl
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
@@ -115,6 +117,29 @@ def test_the_drivers_threads_keep_to_different_cores_and_to_those_allowed():
         units, allowed = json.loads(finish(start(script % (count, index)))[0])
         assert units == count
         assert all([core] in allowed for core in cores[-count:])
+
+
+def test_a_driver_that_is_registered_twice_is_listed_once_and_still_gets_its_settings(folder):
+    require_pocl()
+    library = re.search(r"/\S*/libpocl(?!-devices)\S*", Path("/proc/self/maps").read_text())[0]
+    for name in ("first.icd", "second.icd"):
+        Path(name).write_text(library)
+    script = """
+        import os, pipeline
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        found = [device.cl for device in pipeline.list_devices()]
+        print(len(found) - len(set(found)), {device.max_compute_units for device in found})
+    """
+    assert finish(start(script, {"OCL_ICD_VENDORS": folder}))[0] == "0 {1}\n"
+
+
+def test_of_two_drivers_for_one_device_the_newer_is_the_default(monkeypatch):
+    real = require_pocl().cl
+    names = ("name", "type", "platform", "host_unified_memory", "max_compute_units", "max_clock_frequency")
+    facts = {name: getattr(real, name) for name in names}
+    drivers = [devices.Device(SimpleNamespace(**facts, driver_version=v)) for v in ("5.0+debian", "10.0", "7.2")]
+    monkeypatch.setattr(devices, "_devices", drivers)
+    assert devices.select_device() is drivers[1]
 
 
 def test_with_no_driver_the_error_says_which_to_install(monkeypatch):
