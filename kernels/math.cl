@@ -128,7 +128,18 @@ INLINE floatN power_N(floatN x, floatN y) {
 {% endmacro %}
 
 {% macro sigmoid(width, target) %}
-INLINE floatN sigmoid_N(floatN x) { return inverse_N(1.0f + exp_N(-x)); }
+INLINE floatN sigmoid_N(floatN x) {
+{% if target.is_cpu and "avx512" not in target.features %}
+    // exp(−x) = 2ⁿ 2ᶠ, and 2ᶠ = above / below within 5e-7, so that one division serves twice. The low bits of
+    // `shifted` hold n + 127. At n = 127 the divisor overflows, and the result is 0.
+    const floatN limited = clip_N(x, -88.0f, 80.0f), shifted = limited * -M_LOG2E_F + {{ literal(1.5 * 2**23 + 127) }};
+    const floatN f = limited * -M_LOG2E_F + ({{ literal(1.5 * 2**23 + 127) }} - shifted), even = f * f + 25.0391067f;
+    const floatN above = f * 8.67783884f + even, below = f * -8.67783884f + even;
+    return below / (above * as_floatN(as_uintN(shifted) << 23) + below);
+{% else %}
+    return inverse_N(1.0f + exp_N(-x));
+{% endif %}
+}
 {% endmacro %}
 
 {% macro tanh(width, target) %}
@@ -148,16 +159,25 @@ INLINE floatN normal_tail_N(floatN x) {
 
 {% macro gelu(width, target) %}
 INLINE floatN gelu_N(floatN x) {
+{% if target.is_cpu %}
+    // With no exponential: the tail's 32nd root is close to one over a polynomial. The result is within 8e-7.
+    const floatN size = magnitude_N(x);
+    floatN power = {{ polynomial("size", [1.02189720, 2.54781656e-2, 1.04870340e-2, 1.41652382e-3, -7.98355177e-5, 2.00098239e-5]) }};
+    #pragma unroll
+    for (int i = 0; i < 5; i++) power *= power;
+    return at_least_N(x, 0.0f) - (size > 16.0f ? (floatN)(16.0f) : size) / power;  // not ∞ / ∞
+{% else %}
     const floatN tail = normal_tail_N(x);
     return x * (x < 0.0f ? tail : 1.0f - tail);
+{% endif %}
 }
 {% endmacro %}
 
 {% macro silu(width, target) %}
-INLINE floatN silu_N(floatN x) { return {{ "x / (1.0f + exp_N(-x))" if target.is_cpu else "x * sigmoid_N(x)" }}; }
+INLINE floatN silu_N(floatN x) { return {{ "x / (1.0f + exp_N(-x))" if "avx512" in target.features else "x * sigmoid_N(x)" }}; }
 {% endmacro %}
 
-{# The rough forms are for results that are stored in 16 bits. NVIDIA has one instruction for tanh, and two for sigmoid. #}
+{# The rough forms are for results that a GPU stores in 16 bits. NVIDIA has one instruction for tanh, and two for sigmoid. #}
 {% macro times_sigmoid(factors, width, target) %}
 {% if "ptx" in target.features %}
     const floatN half_x = 0.5f * x;

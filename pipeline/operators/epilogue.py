@@ -74,7 +74,8 @@ class Epilogue:
                     operands[name] = accessor.widen(f"read.{name}{number}")
                 else:
                     operands[name] = "value" if operand is None else literal(operand)
-            code = step.code if self.output.dtype == "f32" else re.sub(r"(silu|gelu)_N", r"rough_\g<0>", step.code)
+            is_rough = self.output.dtype != "f32" and not writer.target.is_cpu
+            code = re.sub(r"(silu|gelu)_N", r"rough_\g<0>", step.code) if is_rough else step.code
             steps.append((operands, at_width(code, width)))
         return BoundEpilogue(output, tensors, steps)
 
