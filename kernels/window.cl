@@ -110,6 +110,11 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
       {% endif %}
     {% endfor %}
     {% for at, outputs in readers %}
+      {% if at not in always_inside and not loop.first and "avx2" in target.features and x.width >= 8 %}
+                // Without this, the compiler delays the arithmetic past the next load's branch, and spills the cells.
+                #pragma unroll
+                for (int i = 0; i < {{ run }}; i++) __asm__ volatile("" : "+v"(totals[l][i]));
+      {% endif %}
                 cell = {{ load(at) if target.is_cpu else "cell%d" % at }};
       {% if members > 1 %}
                 cell = pick_{{ x.width }}(cell, (int{{ x.width }})({% for i in range(x.width) %}{{ i - i % members }}{{ ", " if not loop.last }}{% endfor %}) + member);
