@@ -1,14 +1,15 @@
 {# The inner loops of `sparse.cl`. They hold few of a product's sizes, so that most products share one compiled copy.
-   A word is a float, or a pair of bf16 values, which is passed over only if both are 0. #}
+   A word is one value, or a pair of bf16 values, which is passed over only if both are 0. #}
 {% set sums_type = vector("float", width) %}
 {% set wide = span * vectors %}
+{% macro widened(bits) %}{{ "widen_%s_%d(%s)" % (kind, width, bits) if word == "ushort" else bits }}{% endmacro %}
 // A bit for each word of a stretch that is not 0.
 INLINE ulong $nonzero({{ space }} {{ word }} *values) {
     const uint{{ width }} lanes = (uint{{ width }})({% for i in range(width) %}{{ 2 ** i }}{{ ", " if not loop.last }}{% endfor %});
     uint{{ width }} halves[2] = {(uint{{ width }})(0), (uint{{ width }})(0)};
     #pragma unroll
     for (int i = 0; i < {{ stretch }}; i += {{ width }})
-        halves[i / 32] |= as_uint{{ width }}(READ_LOOSE({{ space }}, {{ word }}, {{ width }}, values + i) != 0) & lanes << i % 32;
+        halves[i / 32] |= as_uint{{ width }}({{ widened("READ_LOOSE(%s, %s, %d, values + i)" % (space, word, width)) }} != 0) & lanes << i % 32;
     return across_or_{{ width }}(halves[0]) | (ulong)across_or_{{ width }}(halves[1]) << 32;
 }
 
@@ -44,7 +45,11 @@ BODY void $body({{ space }} {{ word }} **a, const int *rows, int count, int word
             #pragma unroll 1
             for (; left; left &= left - 1) {
                 const long j = LOWEST_BIT(left);
-                const {{ word }} value = {{ "values[j]" if word == "float" else "LOOSE(%s, uint, values + j)" % space }};
+{% if kind == "pair" %}
+                const uint value = LOOSE({{ space }}, uint, values + j);
+{% else %}
+                const {{ sums_type }} value = {{ widened("(%s)(values[j])" % vector(word, width)) }};
+{% endif %}
                 #pragma unroll
                 for (int panel = 0; panel < {{ span }}; panel++) {
                     global const {{ sums_type }} *across = (global const {{ sums_type }} *)(b + panel * panel_words) + j * {{ vectors }};
@@ -52,7 +57,7 @@ BODY void $body({{ space }} {{ word }} **a, const int *rows, int count, int word
                     #pragma unroll
                     for (int v = 0; v < {{ vectors }}; v++) {
                         {{ sums_type }} *sum = sums + panel * {{ vectors }} + v;
-                        *sum = {{ "value * across[v] + *sum" if word == "float" else "dot_bf16_%d(value, across[v], *sum)" % width }};
+                        *sum = {{ "value * across[v] + *sum" if kind != "pair" else "dot_bf16_%d(value, across[v], *sum)" % width }};
                     }
                 }
             }

@@ -57,10 +57,8 @@ def _computing(node: Node, source: Shape, rows: int, columns: int, target: Targe
         return rows * round_up(columns, 16) * ((taps + 4) / 14 if target.is_cpu else (1.8 * taps + 12) / 100)
     depth = taps * source[1] // node.params.get("groups", 1)
     if target.is_cpu:
-        narrow = 1 + 4 / columns
-        return (
-            (rows + 3) * round_up(columns, 16) * (depth * narrow / (32 if node.options.dtype == "bf16" else 16) + 0.3)
-        )
+        narrow, at_once = 1 + 4 / columns, 32 if target.multiplies(node.options.dtype) else 16
+        return (rows + 3) * round_up(columns, 16) * (depth * narrow / at_once + 0.3)
     each = 1 / 80 if "ptx" not in target.features else 1 / 130 if item == 4 else 1 / 700
     multiplying = round_up(rows, 16) * round_up(columns, 8) * (round_up(depth, 32) * each + 0.08)
     return multiplying + (rows + columns) * depth * item / 50

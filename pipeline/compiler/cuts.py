@@ -32,7 +32,7 @@ def role(node: Node, source: Shape) -> str:
 
 
 def link_dtype(node: Node, target: Target) -> str:
-    return "f32" if target.is_cpu and node.options.dtype == "f16" else node.options.dtype
+    return node.options.dtype if not target.is_cpu or target.multiplies(node.options.dtype) else "f32"
 
 
 class Part(NamedTuple):

@@ -47,6 +47,10 @@ class Target:
         """Whether the device has NVIDIA's instructions for pairs and matrices of this type."""
         return "ptx" in self.features and dtype in ("f16", "bf16")
 
+    def multiplies(self, dtype: str) -> bool:
+        """Whether a CPU has an instruction for products of this 16-bit type. If not, it widens them first."""
+        return dtype == "bf16" and "bf16_dot" in self.features
+
     def portable(self) -> "Target":
         """Without vendor instructions. A CPU stays resident, since that takes only standard atomics."""
         return replace(self, features=self.features & {"clang", "resident"} if self.is_cpu else frozenset())

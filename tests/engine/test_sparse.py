@@ -35,14 +35,16 @@ def only(core, turn=0):
     return pick
 
 
-@pytest.mark.parametrize(("width", "dtype", "turn"), [(16, "f32", 0), (16, "f32", 3), (8, "f32", 0), (16, "bf16", 0)])
+@pytest.mark.parametrize(
+    ("width", "dtype", "turn"), [(16, "f32", 0), (8, "f32", 3), (16, "bf16", 0), (8, "bf16", 0), (16, "f16", 0)]
+)
 def test_both_cores_give_the_same_bits_at_every_density(width, dtype, turn):
     target = target_for()
-    if dtype == "bf16" and "bf16_dot" not in target.features:
-        pytest.skip("needs a CPU that multiplies bf16")
     if width < target.vector_width:
-        target = replace(target, vector_width=width, registers=16)
-    rows = ROWS[dtype == "bf16" :]  # pairs need an even number of channels, and twice as many
+        target = replace(target, vector_width=width, registers=16, features=target.features - {"bf16_dot"})
+    elif width == 8 and dtype == "bf16":
+        pytest.skip("this CPU's own width, which another case has")
+    rows = ROWS[target.multiplies(dtype) :]  # pairs need an even number of channels, and twice as many
     source = side_by_side(rows, dtype=dtype)
     for shift in (-9, -1, 0, 0.6, 9):
         network = Network(source, inputs={name: x + shift for name, x in Network(source).inputs.items()})

@@ -10,6 +10,7 @@ from pipeline.operators.body import Body, BodyWriter
 from pipeline.operators.gemm import vector
 from pipeline.operators.gemm.product import Product
 from pipeline.operators.operator import Choice, Draft
+from pipeline.operators.target import Target
 from pipeline.operators.tensor import divide_up
 
 GAIN = 1.4  # over the `vector` core, when half of the values are 0
@@ -18,8 +19,18 @@ _WEIGHT_BYTES = 32 * 1024  # of one stretch: a first-level cache
 _LEAST_ROWS, _MOST_ROWS = 16, 128  # that share a stretch
 
 
+def _word(target: Target, product: Product) -> str | None:
+    """What one step takes of a row, if it can be read where it lies."""
+    if not vector.gathers_rows(target, product):
+        return "f32" if vector.word_values(target, product) == 1 else "pair"
+    dtype = product.x.dtype
+    widens_quickly = dtype == "bf16" or (dtype == "f16" and "f16c" in target.features)
+    is_single = vector.word_values(target, product) == 1
+    return dtype if widens_quickly and is_single and product.has_plain_runs(dtype) else None
+
+
 def _suits(draft: Draft, product: Product) -> bool:
-    is_plain = not vector.gathers_rows(draft.target, product) and not product.is_long
+    is_plain = _word(draft.target, product) is not None and not product.is_long
     words = product.run // vector.word_values(draft.target, product)
     is_large = words >= 32 and product.rows // draft.calls >= _LEAST_ROWS
     return product.sparse and draft.target.vector_width >= 8 and is_plain and is_large
@@ -51,12 +62,13 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     dense = vector.configure(draft, product, replace(choice, tile=(rows, vectors, height, width * span)))
     writer, lanes, wide = BodyWriter(draft.target), draft.target.vector_width, vectors * span
     shared = {each.name: writer.bind(each.name, each.tensor, writes=each.writes) for each in dense.arguments}
-    step = vector.word_values(draft.target, product)
+    step, kind = vector.word_values(draft.target, product), _word(draft.target, product)
     stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
     at_once = min(height, product.rows // draft.calls)
     values: dict[str, object] = {
         "space": shared["source"].argument.qualifiers,
-        "word": "float" if step == 1 else "uint",
+        "kind": kind,
+        "word": {"f32": "float", "pair": "uint"}.get(str(kind), "ushort"),
         "width": lanes,
         "vectors": vectors,
         "span": span,

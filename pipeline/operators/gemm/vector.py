@@ -84,7 +84,7 @@ def _can_slide(product: Product) -> bool:
 def _uses_pairs(target: Target, product: Product) -> bool:
     """Not where gathering and narrowing a first layer's lines would take longer than multiplying them as they are."""
     is_light = _can_slide(product) and product.run * product.columns < 256
-    return product.dtype == "bf16" and "bf16_dot" in target.features and product.columns > 2 and not is_light
+    return target.multiplies(product.dtype) and product.columns > 2 and not is_light
 
 
 def word_values(target: Target, product: Product) -> int:
