@@ -38,7 +38,7 @@ def test_a_predictor_reads_photos_in_any_form_and_marks_a_bad_one(tmp_path):
 
 @pytest.mark.parametrize(("given", "visible", "index"), [([], 2, 0), (["3"], 1, 1), (["1"], 2, 2)])
 def test_a_worker_takes_only_the_gpu_that_it_was_given(monkeypatch, given, visible, index):
-    cl = SimpleNamespace(host_unified_memory=False, max_compute_units=1, max_clock_frequency=1)
+    cl = SimpleNamespace(host_unified_memory=False, max_compute_units=1, max_clock_frequency=1, driver_version="1")
     kinds = ["cpu"] + ["gpu"] * visible
     devices = [SimpleNamespace(index=number, kind=kind, name=kind, cl=cl) for number, kind in enumerate(kinds)]
     context = SimpleNamespace(get_task_id=lambda: "task", get_accelerator_ids=lambda: {"GPU": given})
