@@ -29,7 +29,7 @@ def single_kernels(bodies: Sequence[Body], target: Target) -> str:
 def resident_kernel(bodies: Sequence[Body], buffers: int, table: tuple[int, ...], target: Target) -> str:
     """`bodies` are one of each case, in the order by which the table numbers them. `table` is its shape."""
     kernel = render(
-        "launch/resident.cl",
+        f"launch/resident_{'cpu' if target.is_cpu else 'gpu'}.cl",
         bodies=bodies,
         buffers=buffers,
         record_length=table[1],

@@ -75,13 +75,14 @@ class Separate:
 
 
 class Resident:
-    """See `kernels/launch/resident.cl`."""
+    """See `kernels/launch/record.cl`."""
 
     def __init__(self, launches: Launches, buffers: Buffers) -> None:
         bodies, target, table = launches.bodies, launches.target, resident_table(launches, buffers)
         self._kernel = cl.Kernel(build(buffers.device, launches.source), "resident")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (np.zeros(96, np.uint32), table)]
+        counters = np.zeros((2 + target.units, 32), np.uint32)
+        self._own = [cl.Buffer(buffers.device.context, flags, hostbuf=x) for x in (counters, table)]
         for number, buffer in enumerate(self._own):
             self._kernel.set_arg(number, buffer)
         for slot in range(buffers.ports, len(buffers.slots)):
