@@ -82,6 +82,7 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
                     PREFETCH_NEAR(line + {{ x.index(0, 0, 0, 2 * window.stride[0], 0) }});
                     #pragma unroll {{ product.run if rows * vectors * product.run <= 72 else 1 }}
                     for (int k = 0; k < {{ product.run }}; k++, line++) {
+                        OPAQUE(line);  // or the compiler keeps the values that two steps share, and spills the sums
                         {{ multiply("line[r * %d]" % window.stride[1]) | indent(24) }}
                     }
                 }
