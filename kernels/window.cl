@@ -110,8 +110,8 @@ $counted({{ start }}, {{ window.kernel[axis] }}, {{ window.dilation[axis] }}, {{
       {% endif %}
     {% endfor %}
     {% for at, outputs in readers %}
-      {% if at not in always_inside and not loop.first and "avx2" in target.features and x.width >= 8 %}
-                // Without this, the compiler delays the arithmetic past the next load's branch, and spills the cells.
+      {% if not loop.first and "avx2" in target.features and x.width >= 8 %}
+                // Without this, the compiler loads all the cells before it uses any, and spills them.
                 #pragma unroll
                 for (int i = 0; i < {{ run }}; i++) __asm__ volatile("" : "+v"(totals[l][i]));
       {% endif %}
