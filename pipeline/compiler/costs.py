@@ -23,6 +23,9 @@ def cycles_of(cut: Cut) -> float:
     busy = sum(_computing(node, source.shape, part.pixels, part.channels, target) for node, source, part in cut.steps)
     moving = _moving(cut.source, first, target) * cut.reads + _moving(None, last, target)
     if target.is_cpu:
+        made, kept = cut.parts[1], cut.shared_lines * cut.parts[1].shape[3] * (cut.band - 1) // cut.band
+        busy -= _computing(first, cut.source, made.pixels, made.channels, target)
+        busy += _computing(first, cut.source, made.pixels - kept, made.channels, target) + kept * made.channels / 8
         return waves * (busy + 500) + moving
     if cut.source[1] <= FEW_CHANNELS and (waves > 2 or "resident" not in target.features):
         busy *= 2  # alone, a first layer has quicker ways to gather its rows
@@ -67,9 +70,8 @@ def _computing(node: Node, source: Shape, rows: int, columns: int, target: Targe
 def _moving(source: Shape | None, node: Node, target: Target) -> float:
     """Cycles to read a node's input, or else to write its result."""
     size = math.prod(source or node.shape) * ITEM_BYTES[node.options.dtype]
-    if not target.is_cpu:
-        return size / (10 * target.units)
-    return size / target.units / (6 if size > 2**23 else 24 if size > 2**19 else 100)
+    # On a CPU even a small tensor is slow to move, since part of it is in another core's cache.
+    return size / target.units / (8 if target.is_cpu else 10)
 
 
 def _launching(target: Target) -> float:

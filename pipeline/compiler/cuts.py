@@ -4,6 +4,7 @@ One work-group makes a `strip` of lines of one image, in a `slab` of the last no
 with a `crowd` is staged: it first brings its input into local memory, and that many work-groups share a multiprocessor.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +16,10 @@ from pipeline.operators.chain import lines_read, pixel_stride
 from pipeline.operators.gemm.interleaving import line_length
 from pipeline.operators.gemm.product import FEW_CHANNELS
 from pipeline.operators.target import Target
-from pipeline.operators.tensor import ITEM_BYTES, divide_up
+from pipeline.operators.tensor import ITEM_BYTES, divide_up, round_up
 
-_CPU_SCRATCH = 448 * 1024  # leaves room in a second-level cache for the weights
+_BAND_LINES = 28  # enough that the lines computed twice, between bands, cost little
+_CPU_SCRATCH = 200 * 1024  # leaves room in a second-level cache for the weights
 
 
 def leaves_means(graph: Graph, last: Node, target: Target) -> bool:
@@ -79,8 +81,24 @@ class Cut:
         return divide_up(self.nodes[-1].shape[1], self.parts[-1].channels)
 
     @property
+    def shared_lines(self) -> int:
+        """The first node's lines that two neighbouring strips both read."""
+        window = self.nodes[1].params.get("window") if self.nodes[1:] else None
+        return min(max(window.span(0) - window.stride[0], 0), self.parts[1].lines) if window else 0
+
+    @cached_property
+    def band(self) -> int:
+        """The strips that one work-group makes in a row. On a CPU it keeps their shared lines."""
+        if not (self.target.is_cpu and self.shared_lines and self.strips > 1):
+            return 1
+        strips, units = self.source[0] * self.strips, self.target.units
+        wanted = divide_up(strips * self.strip, _BAND_LINES)
+        return divide_up(strips, round_up(wanted, units // math.gcd(units, self.slabs)))
+
+    @property
     def waves(self) -> int:
-        return divide_up(self.source[0] * self.strips * self.slabs, self.target.units)
+        bands = divide_up(self.source[0] * self.strips, self.band)
+        return divide_up(bands * self.slabs, self.target.units) * self.band
 
     @property
     def reads(self) -> bool:

@@ -54,7 +54,8 @@ def join_strips(
     if cut.drains:
         body = links.drain(target, result, output, cut.strip, cut.slab, means)
         stages.append(Stage(body, output.shape[2], slab=cut.slab))
-    return _joined(found, operators, chain(target, stages, images, cut.strip, cut.slabs, cut.crowd or 2), output)
+    body = chain(target, stages, images, cut.strip, cut.slabs, cut.crowd or 2, cut.band)
+    return _joined(found, operators, body, output)
 
 
 def join_pair(

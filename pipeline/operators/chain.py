@@ -47,8 +47,10 @@ def image_link(target: Target, name: str, shape: Shape, dtype: str, lines: int, 
     return in_scratch(whole, lines * width * stride)
 
 
-def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1, crowd: int = 2) -> Body:
-    """`crowd` work-groups are to share a GPU's multiprocessor."""
+def chain(
+    target: Target, stages: Sequence[Stage], images: int, strip: int, slabs: int = 1, crowd: int = 2, band: int = 1
+) -> Body:
+    """`crowd` work-groups are to share a GPU's multiprocessor. On a CPU, one may roll down a `band` of strips."""
     writer = BodyWriter(target)
     places: dict[Storage, tuple[int, int]] = {}  # where a link starts in local memory, and the stage that makes it
     used = 0
@@ -71,12 +73,14 @@ def chain(target: Target, stages: Sequence[Stage], images: int, strip: int, slab
         calls.append((stage, pointers, stage.body.extent[0] // (images * stage.lines)))
     parts, strips = tuple(stage.body for stage in stages), divide_up(stages[-1].lines, strip)
     reads_only_padding = any(each.window and max(each.window.pad) >= each.window.span(0) for each in stages)
+    line_bytes = stages[0].line_stride * ITEM_BYTES[stages[0].link.dtype] if stages[0].link else 0
+    spare = 4 * target.vector_width * (band > 1)  # lines are moved in whole vectors
     return writer.write(
         "chain.cl",
         (images * strips, slabs),
-        (1, 1),
-        {"calls": calls, "used": used, "strip": strip, "strips": strips},
-        local_bytes=used + max(part.local_bytes for part in parts),
+        (band, 1),
+        {"calls": calls, "used": used, "strip": strip, "strips": strips, "line_bytes": line_bytes},
+        local_bytes=used + max(spare, *(part.local_bytes for part in parts)),
         parts=parts,
         awaits=parts[0].awaits and not reads_only_padding,
         groups_per_unit=crowd,
