@@ -64,7 +64,7 @@ def configure(draft: Draft, product: Product, choice: Choice) -> Body:
     shared = {each.name: writer.bind(each.name, each.tensor, writes=each.writes) for each in dense.arguments}
     step, kind = vector.word_values(draft.target, product), _word(draft.target, product)
     stretch = min(64, _WEIGHT_BYTES // (4 * lanes * wide), product.run // step) // 16 * 16
-    at_once = min(height, product.rows // draft.calls)
+    at_once = min(height, divide_up(product.rows, draft.calls))
     values: dict[str, object] = {
         "space": shared["source"].argument.qualifiers,
         "kind": kind,

@@ -29,7 +29,7 @@ def tiles(draft: Draft, product: Product) -> list[Pair]:
     target = draft.target
     lanes = vector_width(target, product.columns)
     count = divide_up(product.columns, lanes)
-    rows_at_once = product.rows // draft.calls
+    rows_at_once = divide_up(product.rows, draft.calls)
     step = word_values(target, product)
 
     def cycles(tile: Pair) -> float:
