@@ -1,4 +1,4 @@
-{# How a GPU's work-group waits for the launches before its own: see resident.cl. A body that `awaits` calls this itself,
+{# How a GPU's work-group waits for the launches before its own: see resident_gpu.cl. A body that `awaits` calls this itself,
    once all that does not depend on them is under way. A second call for the same tile is only a barrier. #}
 {% if resident %}
 typedef struct { volatile global uint *done, *drawn; uint awaited, next_ticket; } Turn;

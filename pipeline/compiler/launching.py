@@ -19,7 +19,7 @@ class Launches:
 
 
 def table_shape(bodies: Sequence[Body]) -> tuple[int, int]:
-    """See `kernels/launch/resident.cl`."""
+    """See `kernels/launch/record.cl`."""
     return len(bodies), _RECORD_HEAD + 2 * max(len(body.arguments) for body in bodies)
 
 

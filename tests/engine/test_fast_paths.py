@@ -49,6 +49,33 @@ def test_every_cut_of_an_inverted_residual():
         network.check(program)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_a_chain_that_rolls_down_its_images(dtype):
+    if not target_for().is_cpu:
+        pytest.skip("needs a CPU")
+    windows = [
+        {"depthwise_conv": {"kernel": 3, "pad": 1}},
+        {"depthwise_conv": {"kernel": 5, "stride": 2, "pad": 2}},
+        {"depthwise_conv": {"kernel": 3, "dilation": 2, "pad": [9, 1, 11, 1]}},
+        {"max_pool": {"kernel": 3, "stride": 2, "pad": 1}},
+    ]
+    rows = [([(3, 9, 23, 97)], [{"conv": {"out": 45, "kernel": 1}}, window]) for window in windows]
+    network = Network(side_by_side(rows, dtype=dtype, layout="nhwc"))
+    program = network.lower(target_for(units=4, local_bytes=224 * 1024), with_chains)
+    chains = [operator.launches[0] for operator in program.operators if operator.method == "chain"]
+    assert len(chains) == len(windows)
+    assert all(body.tile[0] > 1 for body in chains)
+    assert any(body.extent[0] // 3 % body.tile[0] for body in chains), "no band runs on into the next image"
+    network.check(program)
+
+
+@pytest.mark.parametrize("units", [1, 3, 64])
+def test_cores_take_over_the_shares_of_work_groups_that_have_not_started(units):
+    layers = [{"conv": {"out": 40, "kernel": 3}}, "relu", {"conv": {"out": 70, "kernel": 3}}, {"softmax": {"axis": 1}}]
+    network = Network(description((2, 8, 37, 33), layers))
+    network.check(network.lower(target_for(units=units)))
+
+
 @pytest.mark.parametrize("style", ["device", "gpu"])
 def test_a_strip_that_reads_only_padding(style):
     layers = [{"depthwise_conv": {"kernel": 3, "pad": 1}}, {"conv": {"out": 8, "kernel": 1, "pad": 3}}]
