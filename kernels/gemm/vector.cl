@@ -110,7 +110,11 @@ INLINE void $gather({{ parameters }}, int group, $Row place, local {{ scalar }} 
                     a[i] = gathered + min(i, bottom - 1 - m) * {{ pitch }};
 {% else %}
                     int offset;
-                    const bool inside = $find(group, $locate(min(m + i, bottom - 1)), run, 0, &offset);
+                    int inside = $find(group, $locate(min(m + i, bottom - 1)), run, 0, &offset);
+  {% if runs > 1 %}
+                    OPAQUE(offset);  // or the compiler finds these in vector registers, which the sums need
+                    OPAQUE(inside);
+  {% endif %}
                     a[i] = {{ "!inside ? padding : " if padded }}source + offset;
 {% endif %}
                 }
