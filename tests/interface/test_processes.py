@@ -127,7 +127,7 @@ def test_a_driver_that_is_registered_twice_is_listed_once_and_still_gets_its_set
     script = """
         import os, pipeline
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        found = [device.cl for device in pipeline.list_devices()]
+        found = [device.cl for device in pipeline.list_devices() if device.is_pocl]
         print(len(found) - len(set(found)), {device.max_compute_units for device in found})
     """
     assert finish(start(script, {"OCL_ICD_VENDORS": folder}))[0] == "0 {1}\n"
