@@ -68,7 +68,10 @@
             // Summing in blocks keeps the rounding error of a long row small.
             for (int block = member; block < {{ steps }}; block += {{ 512 * team }}) {
                 {{ floats }} part = {{ neutral }};
+  {# Asked to unroll part of a loop that holds assembly, PoCL prints a warning. #}
+  {% if not target.is_cpu %}
                 #pragma unroll 4
+  {% endif %}
                 for (int i = block; i < min(block + {{ 512 * team }}, {{ steps }}); i += {{ team }}) {
                     const int k = i * {{ step }};
                     const {{ floats }} x = {{ x.load("r", "k") }};

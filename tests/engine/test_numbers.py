@@ -126,3 +126,11 @@ def test_a_row_has_the_same_bits_on_every_run_whatever_the_other_rows_hold(dtype
     for others in (0, 1e4, np.nan, np.inf):
         network.inputs["x"][[0, 2]] = others
         assert network.run(program)["output"][1].tobytes() == first[1].tobytes()
+
+
+def test_compiling_a_long_sum_of_halves_prints_nothing(capfd, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    layers = [{"conv": {"out": 32, "kernel": 1}}, "global_avg_pool"]
+    network = Network(description((3, 16, 17, 33), layers, dtype="f16"))
+    network.check(network.lower(target_for()))
+    assert capfd.readouterr().err == ""
