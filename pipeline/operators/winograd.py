@@ -1,5 +1,7 @@
 """3×3 convolution by Winograd's F(2×2) and F(4×4): two transforms around one matrix product for each point.
 
+The transforms do not mix channels, so with groups there is one product for each point of each group.
+
 A choice's `tile` is the side of an output tile, the tiles in a chained block (0: three launches), and then the core's
 own tile.
 """
@@ -64,11 +66,11 @@ def _dtype(draft: Draft, side: int) -> str:
 def cost(draft: Draft, side: int) -> float:
     """The time as a share of the direct method's, roughly."""
     inputs, outputs = draft.inputs[0].shape[1], draft.output.shape[1]
-    target = draft.target
+    target, depth = draft.target, inputs // draft.node.params["groups"]
 
     def multiplying(rows: int, matrices: int) -> float:
         streaming = 16  # the rows that could be multiplied while the weights arrive
-        return matrices * inputs * outputs * (max(rows, streaming) + 0.3 * min(rows, streaming))
+        return matrices * depth * outputs * (max(rows, streaming) + 0.3 * min(rows, streaming))
 
     tiles, points = _tiles(draft, side), (side + 2) ** 2
     transforming = tiles * points * (inputs + outputs) * (12 if target.is_cpu else 70)
@@ -84,7 +86,7 @@ def choices(draft: Draft) -> list[Choice]:
         if (side + 2) ** 2 * max(_tiles(draft, side), channels[0]) * _pitch(max(channels)) > MAX_ELEMENTS // 2:
             continue
         for block in _blocks(draft, side):
-            inner, product = _product(draft, side, block)
+            inner, product = _product(draft, block, *_at_points(draft, side, block))
             cores = core_choices(inner, product, "winograd")[:3]
             found += [replace(choice, tile=(side, block, *choice.tile)) for choice in cores]
     return found
@@ -97,10 +99,12 @@ def _blocks(draft: Draft, side: int) -> list[int]:
     if not target.is_cpu or most < 6 or "chains" not in draft.node.options.fusions:
         return [0]
     block = divide_up(tiles, round_up(divide_up(tiles, most), target.units))
-    return [block, 0] if 4 * points * inputs * outputs <= _CHAINED_WEIGHTS and block >= 6 else [0, block]
+    weight_bytes = 4 * points * inputs * outputs // draft.node.params["groups"]
+    return [block, 0] if weight_bytes <= _CHAINED_WEIGHTS and block >= 6 else [0, block]
 
 
-def _product(draft: Draft, side: int, block: int) -> tuple[Draft, Product]:
+def _at_points(draft: Draft, side: int, block: int) -> tuple[Tensor, Tensor]:
+    """The transformed input and the products, as [points, tiles, channels]."""
     points, tiles = (side + 2) ** 2, _tiles(draft, side)
 
     def at_points(channels: int, dtype: str = "f32") -> Tensor:
@@ -110,20 +114,26 @@ def _product(draft: Draft, side: int, block: int) -> tuple[Draft, Product]:
         )
         return (in_scratch(whole, block * points * pitch) if block else whole).slice(2, range(channels))
 
-    inputs, outputs = draft.inputs[0].shape[1], draft.output.shape[1]
-    dtype = _dtype(draft, side)
-    weights = Tensor.new("transformed weights", "staging", (points, outputs, inputs))
-    product = Product.of_matrices(at_points(inputs, dtype), weights, Epilogue(at_points(outputs)), dtype)
+    return at_points(draft.inputs[0].shape[1], _dtype(draft, side)), at_points(draft.output.shape[1])
+
+
+def _product(draft: Draft, block: int, before: Tensor, after: Tensor) -> tuple[Draft, Product]:
+    (points, tiles, _), groups = before.shape, draft.node.params["groups"]
+    x, y = (
+        each.reshape(points, tiles, groups, each.shape[2] // groups).merge([0, 2], [1], [3]) for each in (before, after)
+    )
+    weights = Tensor.new("transformed weights", "staging", (points * groups, y.shape[2], x.shape[2]))
+    product = Product.of_matrices(x, weights, Epilogue(y), x.dtype)
     return replace(draft, launches=[], strip=block, calls=divide_up(tiles, block or tiles)), product
 
 
 def configure(draft: Draft, weight: Tensor, epilogue: Epilogue, choice: Choice) -> None:
     target, (side, block, *tile) = draft.target, choice.tile
     for_input, for_kernel, for_output = _matrices(side)
-    inner, product = _product(draft, side, block)
-    before, after = product.x.merge([0], [1], [2]), product.epilogue.output
+    before, after = _at_points(draft, side, block)
+    inner, product = _product(draft, block, before, after)
 
-    factors, starts = np.kron(for_kernel, for_kernel), product.weights.offsets(0)
+    factors, starts = np.kron(for_kernel, for_kernel), product.weights.offsets(0)[:: draft.node.params["groups"]]
     reads = {"weight": weight, "factors": Tensor.table(factors.ravel()), "starts": Tensor.table(starts)}
     extent = (weight.size // 9, len(starts))
     draft.prepare.append(generic_body(target, "prepare/winograd.cl", extent, reads, {"transformed": product.weights}))

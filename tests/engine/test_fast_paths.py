@@ -147,6 +147,27 @@ def test_first_layers_read_in_place_and_at_the_edges(dtype):
     network.check(network.lower(target_for()))
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize(("side", "chained"), [(4, True), (4, False), (2, True)])
+def test_winograd_with_groups(dtype, side, chained):
+    if not target_for().is_cpu:
+        pytest.skip("needs a CPU")
+    rows = [
+        ([(2, groups * inputs, 21, 23)], [{"conv": {"out": groups * outputs, "kernel": 3, "pad": 1, "groups": groups}}])
+        for groups, inputs, outputs in [(2, 48, 40), (3, 37, 43)]
+    ]
+    network, target = Network(side_by_side(rows, dtype=dtype, layout="nhwc")), target_for()
+    found = {
+        name: choice
+        for name, decision in network.lower(target).decisions.items()
+        for choice in decision.candidates
+        if choice.method == "winograd" and (choice.tile[0], choice.tile[1] > 0) == (side, chained)
+    }
+    program = lower(network.graph, target, found)
+    assert [operator.method for operator in program.operators].count("winograd") == len(rows)
+    network.check(program)
+
+
 @pytest.mark.parametrize(("width", "dtype"), [(16, "f32"), (16, "bf16"), (8, "f32")])
 def test_groups_that_fit_in_a_vector(width, dtype):
     target = target_for()
