@@ -73,7 +73,8 @@ def cost(draft: Draft, side: int) -> float:
         return matrices * depth * outputs * (max(rows, streaming) + 0.3 * min(rows, streaming))
 
     tiles, points = _tiles(draft, side), (side + 2) ** 2
-    transforming = tiles * points * (inputs + outputs) * (12 if target.is_cpu else 70)
+    # Groups leave too little arithmetic to hide the points' way to memory and back.
+    transforming = tiles * points * (inputs + outputs) * (70 if not target.is_cpu else 12 if depth == inputs else 18)
     rows = tiles if target.is_cpu else round_up(tiles, 64)
     direct = multiplying(draft.output.size // outputs, 9) / (1.9 if _has_fast_bf16(draft) else 1)
     return (multiplying(rows, points) / (1.9 if _dtype(draft, side) == "bf16" else 1) + transforming) / direct
