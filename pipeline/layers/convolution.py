@@ -17,8 +17,8 @@ METHOD = Parameter(
 )
 
 
-def suits_winograd(window: Window, groups: int) -> bool:
-    return (window.kernel, window.stride, window.dilation, groups) == ((3, 3), (1, 1), (1, 1), 1)
+def suits_winograd(window: Window) -> bool:
+    return (window.kernel, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
 
 
 def _check_groups(params: Params, shape: Shape) -> None:
@@ -46,7 +46,7 @@ class Conv(Kind):
     def resolve(self, params: Params, inputs: Sequence[Shape]) -> Params:
         window = resolve_window(params, inputs[0])
         _check_groups(params, inputs[0])
-        if params["method"] == "winograd" and not suits_winograd(window, params["groups"]):
+        if params["method"] == "winograd" and (params["groups"] != 1 or not suits_winograd(window)):
             raise Misfit(
                 f"winograd needs a 3×3 kernel with stride, dilation and groups of 1, but the kernel is "
                 f"{show(window.kernel)}, the stride {show(window.stride)}, the dilation {show(window.dilation)} "

@@ -100,7 +100,7 @@ def _choices(draft: Draft, product: Product) -> list[Choice]:
         overlaps = product.window.taps > 4 * product.window.stride[0] * product.window.stride[1]
         pays = overlaps and "resident" not in draft.target.features
         return [*copied, *direct] if pays else [*direct[:4], *copied, *direct[4:]]
-    if not suits_winograd(product.window, 1 if draft.target.is_cpu else product.groups):  # a GPU bundles its groups
+    if not suits_winograd(product.window) or (product.groups > 1 and not draft.target.is_cpu):
         return direct
     fast = [choice for choice in winograd.choices(draft) if winograd.cost(draft, choice.tile[0]) < 1.3]
     needed = 0.9 / (sparse.GAIN if direct[0].core == "sparse" and product.dtype == "f32" else 1)

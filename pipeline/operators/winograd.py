@@ -66,15 +66,16 @@ def _dtype(draft: Draft, side: int) -> str:
 def cost(draft: Draft, side: int) -> float:
     """The time as a share of the direct method's, roughly."""
     inputs, outputs = draft.inputs[0].shape[1], draft.output.shape[1]
-    target, depth = draft.target, inputs // draft.node.params["groups"]
+    target, groups = draft.target, draft.node.params["groups"]
 
     def multiplying(rows: int, matrices: int) -> float:
         streaming = 16  # the rows that could be multiplied while the weights arrive
-        return matrices * depth * outputs * (max(rows, streaming) + 0.3 * min(rows, streaming))
+        return matrices * (inputs // groups) * outputs * (max(rows, streaming) + 0.3 * min(rows, streaming))
 
     tiles, points = _tiles(draft, side), (side + 2) ** 2
-    # Groups leave too little arithmetic to hide the points' way to memory and back.
-    transforming = tiles * points * (inputs + outputs) * (70 if not target.is_cpu else 12 if depth == inputs else 18)
+    transforming = tiles * points * (inputs + outputs) * (12 if target.is_cpu else 70)
+    if groups > 1:  # too little arithmetic is left to hide the points' way to memory and back
+        transforming = transforming * 3 // 2
     rows = tiles if target.is_cpu else round_up(tiles, 64)
     direct = multiplying(draft.output.size // outputs, 9) / (1.9 if _has_fast_bf16(draft) else 1)
     return (multiplying(rows, points) / (1.9 if _dtype(draft, side) == "bf16" else 1) + transforming) / direct
